@@ -1,0 +1,75 @@
+"""Gymnasium worlds and an agent zoo for research on bounded rationality.
+
+Importing the package registers its ids. Everything else loads on first use.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+import gymnasium
+
+__version__ = "0.1.0"
+
+WORLDS = {
+    "JobMarket-v0": "job_market:JobMarketEnv",
+    "SampledJobMarket-v0": "sampled_job_market:SampledJobMarketEnv",
+    "RewardWorld-v0": "reward_world:RewardWorldEnv",
+    "Lottery-v0": "lottery:LotteryEnv",
+    "Tabular-v0": "tabular:TabularEnv",
+}
+
+for _id, _place in WORLDS.items():
+    # Our envs check their own input, for less than Gymnasium's default wrappers would cost.
+    gymnasium.register(
+        _id,
+        entry_point=f"wishful_gym.envs.{_place}",
+        vector_entry_point=f"wishful_gym.envs.{_place.partition(':')[0]}:VectorEnv",
+        order_enforce=False,
+        disable_env_checker=True,
+    )
+
+if TYPE_CHECKING:
+    from wishful_gym import agents as agents
+    from wishful_gym import zoo as zoo
+    from wishful_gym.agents.sb3 import as_policy as as_policy
+    from wishful_gym.envs.sampled_job_market import sample_job_markets as sample_job_markets
+    from wishful_gym.envs.sb3 import make_sb3_vec_env as make_sb3_vec_env
+    from wishful_gym.experiments.logging import LogEpisodes as LogEpisodes
+    from wishful_gym.experiments.sweep import sweep as sweep
+    from wishful_gym.fitting.fit import fit as fit
+    from wishful_gym.fitting.recovery import recover as recover
+    from wishful_gym.mdp.induction import solve as solve
+    from wishful_gym.mdp.model import MDP as MDP
+    from wishful_gym.papers.reproduce import reproduce as reproduce
+    from wishful_gym.report import plots as plots
+    from wishful_gym.simulation.exact import expected_return as expected_return
+    from wishful_gym.simulation.sampled import simulate as simulate
+
+_MODULES = {"agents": "agents", "plots": "report.plots", "zoo": "zoo"}
+_HOMES = {
+    "MDP": "mdp.model",
+    "solve": "mdp.induction",
+    "sample_job_markets": "envs.sampled_job_market",
+    "expected_return": "simulation.exact",
+    "simulate": "simulation.sampled",
+    "as_policy": "agents.sb3",
+    "make_sb3_vec_env": "envs.sb3",
+    "LogEpisodes": "experiments.logging",
+    "sweep": "experiments.sweep",
+    "reproduce": "papers.reproduce",
+    "fit": "fitting.fit",
+    "recover": "fitting.recovery",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return importlib.import_module(f"{__name__}.{_MODULES[name]}")
+    if name in _HOMES:
+        globals()[name] = getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+        return globals()[name]
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return ["WORLDS", *_MODULES, *_HOMES]

@@ -1,0 +1,136 @@
+"""Turning a Learner's plain methods into the functions that compiled loops call."""
+
+import dataclasses
+import functools
+import logging
+from collections import namedtuple
+from typing import Any
+
+import numpy as np
+
+from wishful_gym import compiled
+from wishful_gym.agents.base import pick
+from wishful_gym.agents.parameters import parameters_of
+from wishful_gym.checks import Floats
+from wishful_gym.mdp.policy import slipped
+
+Calls = namedtuple("Calls", ["weigh", "choose", "update"])
+
+
+class Form:
+    """The compiled form of one Learner class."""
+
+    def __init__(self, kind: Any) -> None:
+        fields, declared = dataclasses.fields(kind), parameters_of(kind)
+        self.name = kind.__name__
+        self.settings = [name for name, it in declared.items() if it.kind is float]
+        whole = [name for name, it in declared.items() if isinstance(it.default, int) and it.kind is not float]
+        self.constants = ["states", "actions", *whole, *(it.name for it in fields if it.metadata.get("constant"))]
+        self.tables = {it.name: it.metadata["shape"] for it in fields if "shape" in it.metadata}
+        self._kind = kind
+        self._bound: dict[Any, Calls] = {}
+
+    @functools.cached_property
+    def parts(self) -> compiled.Parts:
+        kind, count = self._kind, len(self.settings)
+        own = compiled.Parts(
+            self.name,
+            Fields=namedtuple(self.name, [*self.settings, *self.constants, *self.tables]),  # type: ignore[misc]
+            as_tuple=compiled.as_tuple(),
+            probabilities=kind.probabilities,
+            sample=getattr(kind, "sample", None),
+        )
+        trusted = compiled.is_ours(kind)
+
+        def assemble(settings: Floats, constants: Any, tables: Any) -> Any:
+            return own.Fields(*own.as_tuple(settings, count), *constants, *tables)
+
+        def weigh(me: Any, state: int, t: int, model: int, out: Floats) -> None:
+            for action in range(len(out)):
+                out[action] = 0.0
+            own.probabilities(me, state, out)
+            if not trusted:
+                check_probabilities(out)
+            if me.slip:
+                for action in range(len(out)):
+                    out[action] = slipped(out[action], me.slip, len(out))
+
+        def choose(me: Any, state: int, t: int, model: int, chance: float, out: Floats) -> int:
+            parts.weigh(me, state, t, model, out)
+            return pick(out, chance)
+
+        def choose_by_sampling(me: Any, state: int, t: int, model: int, chance: float, out: Floats) -> int:
+            meant = own.sample(me, state, np.uint64(chance * 2.0**53))
+            for action in range(len(out)):
+                out[action] = slipped(1.0 * (action == meant), me.slip, len(out))
+            return pick(out, chance)
+
+        samples = own.sample and trusted
+        parts = compiled.Parts(
+            self.name,
+            assemble=assemble,
+            begin=kind.begin,
+            weigh=weigh,
+            choose=choose_by_sampling if samples else choose,
+            update=kind.update,
+            information=kind.information,
+        )
+        return parts
+
+    @functools.cached_property
+    def in_python(self) -> Calls:
+        parts = self.parts
+        return Calls(
+            lambda me, state, out: parts.weigh(me, state, 0, 0, out),
+            lambda me, state, chance, out: int(parts.choose(me, state, 0, 0, chance, out)),
+            parts.update,
+        )
+
+    def calls(self, fields: Any, out: Floats) -> Calls:
+        """Return the functions behind one step from Python, compiled if they can be."""
+        key = compiled.types_of(fields)
+        if key not in self._bound:
+            try:
+                self._bound[key] = self._compile(fields, out)
+            except compiled.CannotCompileError as error:
+                if compiled.is_ours(self._kind):
+                    raise
+                log = logging.getLogger("wishful_gym")
+                log.warning("%s runs as plain Python, since Numba cannot compile it", self.name)
+                log.info("%s", error)
+                self._bound[key] = self.in_python
+        return self._bound[key]
+
+    def _compile(self, fields: Any, out: Floats) -> Calls:
+        parts = self.parts
+
+        def weigh(fields: Any, state: int, out: Floats) -> None:
+            parts.weigh(parts.assemble(*fields), state, 0, 0, out)
+
+        def choose(fields: Any, state: int, chance: float, out: Floats) -> Any:
+            return parts.choose(parts.assemble(*fields), state, 0, 0, chance, out)
+
+        def update(fields: Any, state: int, action: int, reward: float, after: int, terminated: bool) -> None:
+            parts.update(parts.assemble(*fields), state, action, reward, after, terminated)
+
+        def rehearse(fields: Any) -> Any:
+            parts.begin(me := parts.assemble(*fields))
+            return parts.information(me)
+
+        def bound(function: Any, *example: Any) -> compiled.Kernel:
+            return compiled.bind(compiled.kernel(function, parts, release_gil=False), fields, *example)
+
+        if not compiled.is_ours(self._kind):
+            bound(rehearse)  # so that the other loops cannot fail to compile later
+        return Calls(bound(weigh, 0, out), bound(choose, 0, 0.0, out), bound(update, 0, 0, 0.0, 0, False))
+
+
+form_of = functools.cache(Form)
+
+
+def check_probabilities(probabilities: Floats) -> None:
+    total, lowest = 0.0, 0.0
+    for probability in probabilities:
+        total, lowest = total + probability, min(lowest, probability)
+    if not (lowest >= 0 and abs(total - 1) < 1e-6):
+        raise ValueError("the agent's probabilities must be 0 or more and sum to 1")

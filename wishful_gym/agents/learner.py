@@ -1,0 +1,127 @@
+"""Agents that learn. Each is two plain methods, from which every compiled loop is built."""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from wishful_gym import checks, compiled
+from wishful_gym.agents.base import Agent, Mind
+from wishful_gym.agents.form import Calls, form_of
+from wishful_gym.agents.parameters import parameter
+from wishful_gym.agents.policies import FixedPolicy
+from wishful_gym.checks import MAX_MAGNITUDE, Floats
+from wishful_gym.world import checked_action
+
+
+class Learner(Agent):
+    """An agent that learns from what it sees, without the clock. Subclass it to write your own.
+
+    Declare numbers with `parameter` and memory with `table`, then define `probabilities` and `update`.
+    Those methods are compiled, with `self` holding only the declared fields, `states` and `actions`.
+    If Numba cannot compile them, they run as ordinary Python.
+
+    Args:
+        slip: the chance of taking one of the other actions instead.
+    """
+
+    slip: float = parameter(0.0, 0, 1, fit_range=(0, 0.5), free=False)
+
+    def begin(self) -> None:
+        """Fill any table that does not start at zero."""
+
+    def probabilities(self, state: int, out: Floats) -> None:
+        """Write each action's probability, before slips, into `out`."""
+        raise NotImplementedError("a Learner must define probabilities(self, state, out)")
+
+    def update(self, state: int, action: int, reward: float, next_state: int, terminated: bool) -> None:
+        """Change the tables in the light of one step."""
+
+    def information(self) -> float:
+        """Return a measure of what has been learnt, which `simulate` records after each episode."""
+        return math.nan
+
+    def forget(self) -> None:
+        if not self.world.layout.shape:
+            raise ValueError(f"{type(self).__name__} needs discrete observations")
+        for name, shape in form_of(type(self)).tables.items():
+            sizes = [getattr(self, size) if isinstance(size, str) else size for size in shape]
+            checks.fits_in_memory(f"a table of {name} of shape {tuple(sizes)}", 32 * math.prod(sizes))
+            vars(self)[name] = np.zeros(sizes)
+        self._out = np.zeros(self.actions)
+        self._unbind()
+        self.begin()
+
+    def action_probabilities(self, observation: Any, t: int | None = None) -> Floats:
+        out = np.zeros(self.actions)
+        self._calls.weigh(self._arguments, self._read(observation)[0], out)
+        return out
+
+    def act(self, observation: Any) -> int:
+        chance = (self._chances or self._more_chances()).pop()
+        action: int = self._calls.choose(self._arguments, self._read(observation)[0], chance, self._out)
+        return action
+
+    def step(
+        self,
+        observation: Any,
+        action: int,
+        reward: float,
+        next_observation: Any,
+        terminated: bool = False,
+        truncated: bool = False,
+    ) -> None:
+        if type(action) is not int or not 0 <= action < self.actions:
+            action = checked_action(action, self.actions)
+        if not -MAX_MAGNITUDE <= (reward := float(reward)) <= MAX_MAGNITUDE:
+            checks.number("reward", reward)
+        state, next_state = self._read(observation)[0], self._read(next_observation)[0]
+        self._calls.update(self._arguments, state, action, reward, next_state, bool(terminated))
+
+    def frozen(self) -> FixedPolicy:
+        """Return an agent that goes on choosing as this one does now, and learns no more."""
+        parts = self.world.layout.observations()[0]
+        rows = [self.action_probabilities(observation) for observation in parts]
+        return FixedPolicy(self.world, np.array(rows), seed=self.seed)
+
+    def mind(self) -> Mind | None:
+        if self._overrides("act", "step", "action_probabilities"):
+            return None
+        if not compiled.is_ours(type(self)) and self._calls is form_of(type(self)).in_python:
+            return None
+        settings, constants, tables = self._fields()
+        return Mind(form_of(type(self)).parts, (settings, constants), tables)
+
+    @functools.cached_property
+    def _calls(self) -> Calls:
+        return form_of(type(self)).calls(self._fields(), self._out)
+
+    @functools.cached_property
+    def _arguments(self) -> Any:
+        return self if self._calls is form_of(type(self)).in_python else self._fields()
+
+    def _fields(self) -> tuple[Floats, tuple[Any, ...], tuple[Floats, ...]]:
+        form = form_of(type(self))
+        settings = np.array([getattr(self, name) for name in form.settings], float)  # None becomes NaN
+        constants = tuple(getattr(self, name) for name in form.constants)
+        return settings, constants, tuple(getattr(self, name) for name in form.tables)
+
+    def _unbind(self) -> None:
+        for name in ("_calls", "_arguments"):
+            vars(self).pop(name, None)
+
+    def _parameter_changed(self, name: str) -> None:
+        if name not in form_of(type(self)).settings:
+            raise AttributeError(f"{name} shapes the agent's memory and cannot change; build another agent")
+        self.prepare()
+        self._unbind()
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in form_of(type(self)).tables and name in vars(self):
+            vars(self)[name][...] = value  # compiled code trusts the shape
+        else:
+            super().__setattr__(name, value)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in ("_calls", "_arguments")}

@@ -1,0 +1,83 @@
+"""How an agent declares its parameters and its memory. Checks, listings and fitting all read these."""
+
+import dataclasses
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+from wishful_gym import checks
+from wishful_gym.checks import MAX_MAGNITUDE
+
+
+@dataclass(frozen=True)
+class Parameter:
+    default: Any
+    kind: type | None
+    """float, int or str for a value that is checked here; None for one that the agent checks itself."""
+    low: float = -MAX_MAGNITUDE
+    high: float = MAX_MAGNITUDE
+    options: tuple[str, ...] = ()
+    fit_range: tuple[float, float] | None = None
+    free: bool = False
+    scale: str = "linear"
+
+    def checked(self, name: str, value: Any) -> Any:
+        if self.kind is None or (value is None and self.default is None):
+            return value
+        if self.kind is str:
+            return checks.one_of(name, value, self.options)
+        if self.kind is int:
+            return checks.whole(name, value, int(self.low), self.high)
+        return checks.number(name, value, self.low, self.high)
+
+
+def parameter(
+    default: Any,
+    low: float = -MAX_MAGNITUDE,
+    high: float = MAX_MAGNITUDE,
+    *,
+    whole: bool = False,
+    fit_range: tuple[float, float] | None = None,
+    free: bool = True,
+    scale: str = "linear",
+) -> Any:
+    """Declare a number from `low` to `high`.
+
+    Args:
+        whole: whether it is an integer.
+        fit_range: where `fit` searches, if not everywhere between the bounds.
+        free: whether `fit` estimates it without being asked.
+        scale: "linear", "log" or "inverse": the scale on which `fit` searches.
+    """
+    if fit_range is None and low > -MAX_MAGNITUDE and high < MAX_MAGNITUDE:
+        fit_range = (low, high)
+    checks.one_of("scale", scale, ["linear", "log", "inverse"])
+    declared = Parameter(default, int if whole else float, low, high, (), fit_range, free, scale)
+    return dataclasses.field(default=default, metadata={"parameter": declared})
+
+
+def option(default: str, *others: str) -> Any:
+    """Declare a choice among names."""
+    declared = Parameter(default, str, options=(default, *others))
+    return dataclasses.field(default=default, metadata={"parameter": declared})
+
+
+def table(*shape: str | int, init: bool = False) -> Any:
+    """Declare an array that a learner writes to, zero at birth. An axis is a size or an attribute's name."""
+    return dataclasses.field(init=init, repr=False, metadata={"shape": shape})
+
+
+def constant(*, init: bool = False) -> Any:
+    """Declare a number or an array that `prepare` works out, and that compiled methods may read."""
+    return dataclasses.field(init=init, repr=False, metadata={"constant": True})
+
+
+@functools.cache
+def parameters_of(kind: Any) -> dict[str, Parameter]:
+    """Return the keywords of an agent class, `seed` aside. One annotated `float` is a plain number."""
+    return {
+        field.name: field.metadata.get("parameter")
+        or Parameter(field.default, float if field.type in (float, "float") else None)
+        for field in dataclasses.fields(kind)
+        if field.init and field.name != "seed"
+    }

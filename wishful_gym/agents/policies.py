@@ -1,0 +1,166 @@
+"""Agents that follow a table and learn nothing."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from wishful_gym import checks, compiled
+from wishful_gym.agents.base import Agent, Mind, pick
+from wishful_gym.agents.parameters import constant, parameter
+from wishful_gym.checks import Floats
+from wishful_gym.mdp.model import MDP
+from wishful_gym.mdp.policy import Policy, intention
+from wishful_gym.world import World
+from wishful_gym.wrappers import Env
+
+
+def assemble(choices: Any, pages: Any, floor: float, scale: float, tables: Any) -> Any:
+    return choices, pages, floor, scale
+
+
+def weigh(me: Any, state: int, t: int, model: int, out: Floats) -> None:
+    choices, pages, floor, scale = me
+    # An axis with one entry stands for all.
+    page = pages[np.uint32(t * (len(pages) > 1))]
+    state, model = state * (choices.shape[1] > 1), model * (choices.shape[-1] > 1)
+    for action in range(len(out)):
+        out[action] = floor + scale * intention(choices, page, np.uint32(state), action, np.uint32(model))
+
+
+def choose(me: Any, state: int, t: int, model: int, chance: float, out: Floats) -> int:
+    weigh(me, state, t, model, out)
+    return pick(out, chance)
+
+
+def update(me: Any, state: int, action: int, reward: float, next_state: int, terminated: bool) -> None:
+    """Learn nothing."""
+
+
+def information(me: Any) -> float:
+    return np.nan
+
+
+_PARTS = compiled.Parts(
+    "policy", assemble=assemble, weigh=weigh, choose=choose, update=update, information=information
+)
+
+
+class PolicyAgent(Agent):
+    """An agent whose probabilities depend on the state and the time alone, so that it can be scored exactly.
+
+    It reads the time from the observation if it is there. Otherwise it counts calls of `step`, and starts
+    again at either ending.
+    """
+
+    policy: Policy = constant()
+
+    def set_policy(self, policy: Policy) -> None:
+        self.policy = policy
+        self._rows: dict[tuple[int, int], list[float]] = {}
+
+    def forget(self) -> None:
+        self.clock = [0]  # in a list, since changing an item is much faster than setting an attribute
+
+    def action_probabilities(self, observation: Any, t: int | None = None) -> Floats:
+        """Return the probability of each action, with a leading axis if the agent plays a batch of MDPs."""
+        state, seen = self._read(observation)
+        t = self._checked_time(seen if t is None else checks.whole("t", t))
+        found = self.policy.probabilities(t, state)
+        return found[:, 0] if found.shape[1] == 1 else found.T
+
+    def act(self, observation: Any) -> int:
+        state, t = self._read(observation)
+        key = state, self.clock[0] if t is None else t
+        if (row := self._rows.get(key)) is None:
+            if self.policy.choices.shape[-1] > 1:
+                raise ValueError("an agent for a batch of MDPs cannot act in one env; build it on mdps[i]")
+            if len(self._rows) > 100_000:
+                self._rows.clear()
+            row = self._rows[key] = self.action_probabilities(observation).tolist()
+        return pick(row, (self._chances or self._more_chances()).pop())
+
+    def step(
+        self,
+        observation: Any,
+        action: int,
+        reward: float,
+        next_observation: Any,
+        terminated: bool = False,
+        truncated: bool = False,
+    ) -> None:
+        self.clock[0] = 0 if terminated or truncated else self.clock[0] + 1
+
+    def table(self) -> Floats:
+        """Return all action probabilities, shape (times, states, actions) after any batch axis.
+
+        There is one time only if the policy does not change.
+        """
+        times, models = len(self.policy.pages), self.policy.choices.shape[-1]
+        checks.fits_in_memory("the policy as a table", 32 * times * self.states * self.actions * models)
+        found = self.policy.probabilities(np.arange(times)[:, None], np.arange(self.states))
+        return found[..., 0] if models == 1 else np.moveaxis(found, -1, 0)
+
+    def mind(self) -> Mind | None:
+        if self._overrides("act", "step", "action_probabilities"):
+            return None
+        return Mind(_PARTS, (self.policy.choices, self.policy.pages, *self.policy.floor_and_scale), ())
+
+    def _probabilities_at(self, observation: Any, steps_taken: int) -> Floats:
+        return self.action_probabilities(observation, steps_taken if self._read(observation)[1] is None else None)
+
+    def _checked_time(self, t: int | None) -> int:
+        t = self.clock[0] if t is None else t
+        steps = self.world.layout.steps
+        if steps is not None and t >= steps and self.policy.timed:
+            raise ValueError(f"cannot act at step {t}: the agent's episode ends after {steps} steps")
+        return t
+
+
+class UniformRandom(PolicyAgent):
+    """Takes every action with the same probability."""
+
+    def prepare(self) -> None:
+        even = np.full((1, 1, self.actions, 1), 1 / self.actions)
+        self.set_policy(Policy(even, np.zeros(1, np.uint32), self.actions, 0.0, timed=False))
+
+
+class FixedPolicy(PolicyAgent):
+    """Follows a table.
+
+    Args:
+        choices: whole-number actions of shape (states,) or (steps, states), or probabilities of shape
+            (states, actions) or (steps, states, actions).
+        slip: the chance of taking one of the other actions instead.
+    """
+
+    choices: ArrayLike = None  # type: ignore[assignment]
+    slip: float = parameter(0.0, 0, 1)
+
+    def __init__(
+        self, env: Env | MDP | World, choices: ArrayLike, *, slip: float = 0.0, seed: int | None = None
+    ) -> None:
+        self.choices, self.slip = choices, slip
+        super().__init__(env, seed=seed)
+
+    def prepare(self) -> None:
+        if not self.world.layout.shape:
+            raise ValueError("FixedPolicy needs discrete observations")
+        given = checks.floats("choices", self.choices)
+        states, actions, steps = self.states, self.actions, self.world.layout.steps
+        as_actions = given.shape in ((states,), (steps, states))
+        as_probabilities = given.shape in ((states, actions), (steps, states, actions))
+        if as_actions and not (as_probabilities and np.asarray(self.choices).dtype.kind == "f"):
+            if not np.isin(given, np.arange(actions)).all():
+                raise ValueError(f"choices of shape {given.shape} must be actions from 0 to {actions - 1}")
+            timed, choices = given.ndim == 2, given.astype(np.int32).reshape(-1, states, 1)
+        elif as_probabilities:
+            rows = checks.distributions(given, lambda *index: f"choices row {list(map(int, index))}")
+            timed, choices = given.ndim == 3, rows.reshape(-1, states, actions, 1)
+        else:
+            raise ValueError(
+                f"choices must be actions of shape ({states},) or ({steps}, {states}), or probabilities with"
+                f" a further axis of {actions}, not of shape {given.shape}"
+            )
+        pages = np.arange(len(choices), dtype=np.uint32)
+        self.set_policy(Policy(np.ascontiguousarray(choices), pages, actions, self.slip, timed))

@@ -1,0 +1,70 @@
+"""Agents on disk: their keywords, what they know of their world, their memory and their random stream."""
+
+import dataclasses
+import json
+from typing import Any
+
+import numpy as np
+
+from wishful_gym import compiled, storage
+from wishful_gym.mdp.model import MDP
+from wishful_gym.world import Layout, TabularWorld, World
+
+
+def save(agent: Any, path: storage.PathLike) -> None:
+    world, keywords = agent.world, agent.parameters()
+    derived = {field.name for field in dataclasses.fields(agent) if field.metadata.get("constant")}
+    left_out = {"world", "states", "actions", "seed", *keywords, *derived}
+    memory = {name: value for name, value in vars(agent).items() if name not in left_out and name[0] != "_"}
+    for name, value in memory.items():
+        if not isinstance(value, np.ndarray | np.generic) and not _survives_json(value):
+            raise TypeError(f"cannot save `{name}`: keep memory in arrays, numbers, lists, or dicts with text keys")
+    content = {
+        "class": type(agent).__name__,
+        "keywords": {name: {"mdp": it.to_dict()} if isinstance(it, MDP) else it for name, it in keywords.items()},
+        "layout": dataclasses.asdict(world.layout),
+        "mdp": world.mdp.to_dict() if getattr(agent, "needs_mdp", False) else None,
+        "reward_values": world.reward_values,
+        "memory": memory,
+        "seed": agent.seed,
+        "generator": agent._generator.bit_generator.state,
+        "chances": agent._chances,
+    }
+    storage.write_archive(path, "agent", content)
+
+
+def load(base: Any, path: storage.PathLike) -> Any:
+    content = storage.read_archive(path, "agent")
+    kinds = {kind.__name__: kind for kind in _family(base) if compiled.is_ours(kind)} | {base.__name__: base}
+    if (name := content["class"]) not in kinds:
+        raise ValueError(f"{path} holds a {name}, not a {base.__name__}: read it with {name}.load")
+    layout = Layout(**{key: tuple(it) if isinstance(it, list) else it for key, it in content["layout"].items()})
+    world = World(layout, "a saved agent keeps none", content["reward_values"])
+    if content["mdp"]:
+        world = TabularWorld(MDP.from_dict(content["mdp"]), layout)
+    keywords = {
+        name: MDP.from_dict(value["mdp"]) if isinstance(value, dict) and "mdp" in value else value
+        for name, value in content["keywords"].items()
+    }
+    # A subclass's own constructor may take other arguments, so go by the declared fields.
+    agent = object.__new__(kinds[name])
+    vars(agent).update(keywords, seed=content["seed"])
+    agent.__post_init__(world)
+    for key, value in content["memory"].items():
+        if key.startswith("_") or key in ("world", "states", "actions"):
+            raise ValueError(f"{path} is not a saved agent, or is damaged")
+        setattr(agent, key, value)
+    agent._generator.bit_generator.state = content["generator"]
+    agent._chances = np.clip(content["chances"], 0, np.nextafter(1, 0)).tolist()
+    return agent
+
+
+def _family(base: Any) -> list[Any]:
+    return [base, *(kind for child in base.__subclasses__() for kind in _family(child))]
+
+
+def _survives_json(value: Any) -> bool:
+    try:
+        return bool(json.loads(json.dumps(value)) == value)
+    except (TypeError, ValueError):
+        return False

@@ -1,0 +1,131 @@
+"""The Gymnasium env that every world shares."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import numpy as np
+
+from wishful_gym import checks
+from wishful_gym.envs.timeline import Bead, Frame, Timeline
+from wishful_gym.world import Rule, World, checked_action, draw_chances
+
+
+class Step(NamedTuple):
+    place: int
+    action: int
+    reward: float
+    note: float
+
+
+class Scene(NamedTuple):
+    """An episode so far: all that is needed to draw it."""
+
+    place: int
+    marks: list[int]
+    past: list[Step]
+
+
+class WorldEnv(gym.Env[Any, Any]):
+    """Steps a world by its rule. It checks its own input, so it needs no wrapper to do so."""
+
+    metadata = {"render_modes": ["ansi", "rgb_array"], "render_fps": 4}  # noqa: RUF012
+
+    def __init__(self, world: World, render_mode: str | None = None) -> None:
+        if render_mode is not None:
+            checks.one_of("render_mode", render_mode, self.metadata["render_modes"])
+        layout, rule = world.layout, world.rule
+        if rule is None or layout.steps is None or world.models != 1:
+            raise ValueError("an env needs one world, with a rule and a length; take one of a batch by index")
+        self.world, self.rule, self.render_mode = world, rule, render_mode
+        self.observation_space = layout.observation_space()
+        self.action_space = gym.spaces.Discrete(layout.actions)
+
+        self._actions, self._steps, self._clocked = layout.actions, layout.steps, bool(layout.clock)
+        self._shows_marks, self._note = len(layout.shape) > 1, world.note
+        self._observation = np.zeros(self.observation_space.shape or 0, np.int64)
+        self._begin, self._move, self._tables = self.python_rule(rule)
+        self._chances: list[float] = []
+        self._marks: list[int] = []
+        self._past: list[tuple[int, int, float, float]] | None = None
+        self._place = self._t = -1
+        self._running = False
+
+    def python_rule(self, rule: Rule) -> tuple[Callable[..., Any], Callable[..., Any], Any]:
+        """Return the rule's functions and tables as Python runs them best: on lists."""
+        tables = tuple(part.tolist() if isinstance(part, np.ndarray) else part for part in rule.tables)
+        return rule.begin, rule.move, tables
+
+    @gym.Env.np_random.setter  # type: ignore[attr-defined, untyped-decorator]
+    def np_random(self, generator: np.random.Generator) -> None:
+        self._np_random, self._np_random_seed, self._chances = generator, -1, []
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        if seed is not None:
+            super().reset(seed=checks.whole("seed", seed))
+            self._chances = []
+        self._place = self._begin(self._tables, 0, (self._chances or self._more_chances()).pop())
+        self._marks = [0] * self.rule.marks
+        self._past = [] if self.render_mode else None
+        self._t, self._running = 0, True
+        return self._observe(), {self._note: 0.0} if self._note else {}
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        if type(action) is not int or not 0 <= action < self._actions:
+            action = checked_action(action, self._actions)
+        if not self._running:
+            when = "before reset()" if self._t < 0 else "after the episode ended; call reset()"
+            raise gym.error.ResetNeeded(f"step() was called {when}")
+        chance = (self._chances or self._more_chances()).pop()
+        place, reward, note, terminated = self._move(self._tables, 0, self._marks, self._place, action, chance)
+        if self._past is not None:
+            self._past.append((self._place, action, reward, note))
+        self._place = place
+        self._t += 1
+        truncated = False
+        if terminated or self._t == self._steps:
+            self._running = False
+            terminated = terminated or self._clocked
+            truncated = not terminated
+        return self._observe(), reward, terminated, truncated, {self._note: note} if self._note else {}
+
+    def render(self) -> Any:
+        if self.render_mode is None:
+            gym.logger.warn("render() draws nothing unless the env is made with a render_mode")
+            return None
+        if self._past is None:
+            raise gym.error.ResetNeeded("render() was called before reset()")
+        return self.show(Scene(self._place, self._marks, list(map(Step._make, self._past))))
+
+    def show(self, scene: Scene) -> str | Frame:
+        timeline = self.timeline(scene)
+        return timeline.text() if self.render_mode == "ansi" else timeline.picture()
+
+    def timeline(self, scene: Scene) -> Timeline:
+        """Describe how the episode so far is drawn. A world overrides this to use its own words."""
+        return Timeline(
+            heading=f"Step {len(scene.past)} of {self._steps}   Return {sum(s.reward for s in scene.past):,.6g}",
+            lanes=self.world.layout.shape[0],
+            label="state {}".format,
+            beads=[Bead(step.place, "filled" if step.reward > 0 else "hollow") for step in scene.past],
+            now=scene.place,
+            steps=self._steps,
+            legend={"filled": "rewarded", "hollow": "not rewarded"},
+        )
+
+    def _observe(self) -> Any:
+        if not (self._clocked or self._shows_marks):
+            return self._place
+        observation = self._observation
+        observation[0] = self._place
+        if self._shows_marks:
+            observation[1 : 1 + len(self._marks)] = self._marks
+        if self._clocked:
+            observation[-1] = self._t
+        return observation.copy()
+
+    def _more_chances(self) -> list[float]:
+        self._chances = draw_chances(self.np_random)
+        return self._chances

@@ -1,0 +1,1 @@
+"""Finite Markov decision processes: the model, backward induction and exact evaluation."""

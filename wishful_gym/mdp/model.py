@@ -1,0 +1,235 @@
+"""The MDP: validated, immutable, and in NumPy alone so that envs stay light."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from dataclasses import fields, replace
+from functools import cached_property
+from typing import Any, Self, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from wishful_gym import checks
+from wishful_gym.checks import Bools, Floats
+from wishful_gym.mdp import toy_text
+from wishful_gym.mdp.outcomes import Outcomes, from_dense, from_sparse, is_sparse
+from wishful_gym.wrappers import Env, look_through
+
+Start = int | str | ArrayLike
+Table = TypeVar("Table", Floats, Bools)
+
+
+class MDP:
+    """A Markov decision process that lasts `steps` steps, or a batch of them.
+
+    In state s, action a leads to s' with probability `transitions[s, a, s']` and pays `rewards[s, a]` or
+    `rewards[s, a, s']`. A leading axis on dense tables is a batch, whose members share everything else.
+
+    Args:
+        transitions: shape (S, A, S). Or SciPy sparse: (S * A, S), (S, A, S), or a list of A square matrices.
+        rewards: shape (S, A) or (S, A, S). Or sparse like `transitions`.
+        steps: the length of an episode.
+        start: a state's number or name, "uniform", or a distribution over states.
+        terminal: the states that end an episode, as numbers or a mask. Their rows are ignored.
+        salaries: the worth of each state, shape (S,) after any batch axis. A planner's `bias` needs it.
+        state_names: labels for messages and pictures.
+        action_names: likewise.
+        beliefs: transitions that a planner can ask for by name.
+    """
+
+    def __init__(
+        self,
+        transitions: Any,
+        rewards: Any = None,
+        *,
+        steps: int,
+        start: Start = 0,
+        terminal: ArrayLike = (),
+        salaries: ArrayLike | None = None,
+        state_names: Sequence[str] | None = None,
+        action_names: Sequence[str] | None = None,
+        beliefs: Mapping[str, ArrayLike] | None = None,
+    ) -> None:
+        self.steps = checks.whole("steps", steps, 1, checks.MAX_STEPS)
+        if isinstance(transitions, Outcomes):
+            outcomes, batched = transitions, transitions.models > 1
+        elif rewards is None:
+            raise TypeError("an MDP needs rewards")
+        elif is_sparse(transitions):
+            outcomes, batched = from_sparse(transitions, rewards), False
+        else:
+            table = checks.floats("transitions", transitions)
+            outcomes, batched = from_dense(table, checks.floats("rewards", rewards)), table.ndim == 4
+        self.states, self.actions = outcomes.states, outcomes.actions
+        self.batch_shape: tuple[int, ...] = (outcomes.models,) if batched else ()
+        self.state_names = () if state_names is None else checks.names("state_names", state_names, self.states)
+        self.action_names = () if action_names is None else checks.names("action_names", action_names, self.actions)
+        self.start = self._start(start)
+        self.terminal = self._terminal(terminal)
+        self.outcomes = self._normalised(outcomes.absorbing(self.terminal))
+        self.salaries = None if salaries is None else self._salaries(salaries)
+        self.beliefs = {name: checks.floats(f"beliefs {name!r}", it) for name, it in (beliefs or {}).items()}
+
+    @classmethod
+    def from_env(cls, env: Env, *, steps: int | None = None) -> "MDP":
+        """Return the MDP of one of our worlds, or of an env with a toy-text table `P`.
+
+        `steps` defaults to the env's time limit, and is needed where there is none.
+        """
+        core, limit, obstacle = look_through(env)
+        if obstacle:
+            raise ValueError(f"no exact model: {obstacle}")
+        if hasattr(core, "world"):
+            mdp: MDP = core.world.mdp
+            return mdp.lasting(min(limit or mdp.steps, mdp.steps) if steps is None else steps)
+        outcomes, start, terminal = toy_text.read(core)
+        if steps is None and limit is None:
+            raise ValueError(f"{type(core).__name__} has no time limit: use MDP.from_env(env, steps=...)")
+        return cls(outcomes, steps=limit or 0 if steps is None else steps, start=start, terminal=terminal)
+
+    @cached_property
+    def transitions(self) -> Floats:
+        """Dense transitions, shape (S, A, S) after any batch axis."""
+        return _read_only(self.outcomes.dense().reshape(*self.batch_shape, self.states, self.actions, -1))
+
+    @property
+    def rewards(self) -> Floats:
+        """Expected rewards, shape (S, A) after any batch axis."""
+        return self.batch_first(self.outcomes.expected_rewards.reshape(self.states, self.actions, -1))
+
+    @cached_property
+    def reward_bounds(self) -> tuple[Floats, Floats]:
+        """The least and the greatest reward that one step can pay, in each model."""
+        rewards, paid = self._possible_rewards()
+        low, high = rewards.min(0, where=paid, initial=np.inf), rewards.max(0, where=paid, initial=-np.inf)
+        return (low, high) if paid.any() else (rewards[0], rewards[0])
+
+    @cached_property
+    def reward_values(self) -> Floats:
+        """Every reward that one step can pay, in rising order."""
+        rewards, paid = self._possible_rewards()
+        return np.unique(rewards[paid]) if paid.any() else np.zeros(1)
+
+    def batch_first(self, table: Any) -> Any:
+        """Turn a table with the models on its last axis into one of the shape that users see."""
+        return np.moveaxis(table, -1, 0) if self.batch_shape else table[..., 0]
+
+    def lasting(self, steps: int) -> Self:
+        """Return the same MDP with episodes of another length."""
+        other = copy.copy(self)
+        other.steps = checks.whole("steps", steps, 1, checks.MAX_STEPS)
+        return other
+
+    def with_outcomes(self, outcomes: Outcomes) -> Self:
+        """Return the MDP with other dynamics over the same states and actions."""
+        other = copy.copy(self)
+        for cached in ("transitions", "reward_bounds", "reward_values"):
+            vars(other).pop(cached, None)
+        other.outcomes = outcomes
+        return other
+
+    def state_label(self, state: int) -> str:
+        return self.state_names[state] if self.state_names else f"state {state}"
+
+    def action_label(self, action: int) -> str:
+        return self.action_names[action] if self.action_names else f"action {action}"
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the MDP as plain data and arrays, which `from_dict` reads."""
+        outcomes = {field.name: getattr(self.outcomes, field.name) for field in fields(Outcomes)}
+        shared = {name: getattr(self, name) for name in ("steps", "start", "terminal", "salaries", "beliefs")}
+        names = {"state_names": self.state_names or None, "action_names": self.action_names or None}
+        return {"outcomes": outcomes, **shared, **names}
+
+    @classmethod
+    def from_dict(cls, content: Mapping[str, Any]) -> Self:
+        """Build an MDP from what `to_dict` returned, or from the constructor's keywords."""
+        keywords = dict(content)
+        if "outcomes" in keywords:
+            keywords["transitions"] = Outcomes(**keywords.pop("outcomes"))
+        return cls(**keywords)
+
+    def __len__(self) -> int:
+        if not self.batch_shape:
+            raise TypeError("this is one MDP, not a batch")
+        return self.batch_shape[0]
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __getitem__(self, index: int) -> Self:
+        """Return one MDP of a batch."""
+        model, table = range(len(self))[index], self.outcomes
+        member = self.with_outcomes(
+            replace(table, probabilities=table.probabilities[:, [model]], rewards=table.rewards[:, [model]])
+        )
+        member.batch_shape = ()
+        member.salaries = None if self.salaries is None else self.salaries[model]
+        return member
+
+    def __repr__(self) -> str:
+        batch = f", batch={len(self)}" if self.batch_shape else ""
+        return f"MDP(states={self.states}, actions={self.actions}, steps={self.steps}{batch})"
+
+    def _possible_rewards(self) -> tuple[Floats, Bools]:
+        table = self.outcomes
+        live = np.repeat(~self.terminal, self.actions)[:, None]
+        paid = live[table.rows] & (table.probabilities > 0) if table.paid_by_outcome else live
+        return table.rewards, np.broadcast_to(paid, table.rewards.shape)
+
+    def _normalised(self, table: Outcomes) -> Outcomes:
+        def describe(row: int, model: int = 0) -> str:
+            state, action = divmod(row, self.actions)
+            name = f' ("{self.state_names[state]}")' if self.state_names else ""
+            member = f" in MDP {model} of the batch" if self.batch_shape else ""
+            return f"transitions row {state}{name} for {self.action_label(action)}{member}"
+
+        if len(empty := np.flatnonzero(np.diff(table.starts) == 0)):
+            raise ValueError(f"{describe(int(empty[0]))} sums to 0, not 1")
+        totals = table.by_row(np.add, table.probabilities)
+        checks.sums_to_one(table.by_row(np.minimum, table.probabilities), totals, describe)
+        if np.abs(totals - 1).max() < 1e-13:  # so that saving and loading changes no digit
+            return table
+        return replace(table, probabilities=table.probabilities / totals[table.rows])
+
+    def _start(self, start: Start) -> Floats:
+        if isinstance(start, str):
+            if checks.one_of("start", start, ["uniform", *self.state_names]) == "uniform":
+                return _read_only(np.full(self.states, 1 / self.states))
+            start = self.state_names.index(start)
+        if np.ndim(start) == 0:
+            return _read_only(1.0 * (np.arange(self.states) == checks.whole("start", start, 0, self.states - 1)))
+        given = checks.floats("start", start)
+        if given.shape != (self.states,):
+            raise ValueError(f"start must give a probability to each of {self.states} states, not {given.shape}")
+        return _read_only(checks.distributions(given, lambda: "start"))
+
+    def _terminal(self, terminal: ArrayLike) -> Bools:
+        given = np.atleast_1d(() if terminal is None else terminal)
+        if given.dtype == bool:
+            if given.shape != (self.states,):
+                raise ValueError(f"a terminal mask must have shape ({self.states},), not {given.shape}")
+            return _read_only(given.copy())
+        numbers = [checks.whole("a terminal state", state, 0, self.states - 1) for state in given.tolist()]
+        if len(set(numbers)) < len(numbers):
+            raise ValueError("terminal lists a state twice; a mask must hold True and False, not 1 and 0")
+        return _read_only(np.isin(np.arange(self.states), numbers))
+
+    def _salaries(self, salaries: ArrayLike) -> Floats:
+        given = checks.floats("salaries", salaries)
+        if given.shape not in ((self.states,), (self.outcomes.models, self.states)):
+            raise ValueError(f"salaries must have shape {(*self.batch_shape, self.states)}, not {given.shape}")
+        check_salaries(given)
+        return np.broadcast_to(given if self.batch_shape else given.ravel(), (*self.batch_shape, self.states))
+
+
+def check_salaries(salaries: Floats) -> None:
+    if salaries.min() < 0:
+        raise ValueError(f"salaries cannot be negative, and one is {salaries.min():g}")
+    if not salaries.any(axis=-1).all():
+        raise ValueError("salaries cannot all be zero")
+
+
+def _read_only(array: Table) -> Table:
+    array.flags.writeable = False
+    return array

@@ -1,0 +1,89 @@
+"""What a simulation returns, and the error bars that go with it."""
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from wishful_gym.checks import Floats
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+EPISODE = np.dtype([(name, "f8") for name in ("total", "length", "notes", "moves", "information")])
+TRIAL = np.dtype(
+    [("state", "i8"), ("action", "i8"), ("reward", "f8"), ("next_state", "i8"), ("terminated", "?")], align=True
+)
+
+
+class Estimate(NamedTuple):
+    """A mean of independent samples. One sample gives no error bar, which is then NaN."""
+
+    mean: float
+    standard_error: float
+    count: int  # type: ignore[assignment]
+
+    @classmethod
+    def of(cls, samples: Floats) -> "Estimate":
+        """Estimate from the samples that are not NaN."""
+        defined = samples[~np.isnan(samples)]
+        count = len(defined)
+        error = float(defined.std(ddof=1)) / math.sqrt(count) if count > 1 else math.nan
+        return cls(float(defined.mean()) if count else math.nan, error, count)
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """The 95% interval, by Student's t."""
+        from scipy.special import stdtrit
+
+        margin = self.standard_error and float(stdtrit(max(1, self.count - 1), 0.975)) * self.standard_error
+        return self.mean - margin, self.mean + margin
+
+
+@dataclass(frozen=True, repr=False)
+class Result:
+    """The lives of many copies of an agent. Every array has shape (runs, episodes)."""
+
+    returns: Floats
+    share: Floats
+    """The return over the rewards that appeared, or over steps times the top reward. NaN where undefined."""
+    lengths: Floats
+    moves: Floats
+    """The number of steps in which the agent's place changed."""
+    information: Floats
+    """A choice rule's mutual information after the episode. NaN for other agents."""
+    compiled: bool
+    """Whether the compiled loop ran, rather than the plain one."""
+    recorded: np.ndarray | None = None
+
+    @property
+    def mean(self) -> float:
+        """The mean return of an episode."""
+        return float(self.returns.mean())
+
+    @property
+    def standard_error(self) -> float:
+        """Of `mean`, across runs: the episodes of one run are not independent."""
+        return Estimate.of(self.returns.mean(axis=1)).standard_error
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """The 95% interval of `mean`."""
+        return Estimate.of(self.returns.mean(axis=1)).interval
+
+    def trials(self) -> "pd.DataFrame":
+        """Return every step as a row of a trial file, which `wg.fit` reads. Needs `simulate(record=True)`."""
+        import pandas as pd
+
+        if self.recorded is None:
+            raise ValueError("the steps were not kept: pass record=True to simulate")
+        taken = np.arange(self.recorded.shape[-1]) < self.lengths[..., None]
+        subject, episode, t = np.nonzero(taken)
+        trial = taken.reshape(len(taken), -1).cumsum(axis=1).reshape(taken.shape)[taken] - 1
+        columns = {name: self.recorded[name][taken] for name in TRIAL.names or ()}
+        return pd.DataFrame({"subject": subject, "trial": trial, "episode": episode, "t": t, **columns})
+
+    def __repr__(self) -> str:
+        (runs, episodes), (low, high) = self.returns.shape, self.interval
+        return f"Result(mean={self.mean:.6g}, interval=({low:.6g}, {high:.6g}), {runs=}, {episodes=})"
