@@ -4,7 +4,8 @@ import difflib
 import math
 import numbers
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -51,12 +52,17 @@ def one_of(name: str, value: Any, options: Iterable[str]) -> str:
     return value
 
 
+def nearest(name: Any, options: Iterable[str]) -> str | None:
+    by_lower_case = {option.lower(): option for option in options}
+    close = difflib.get_close_matches(str(name).lower(), by_lower_case, n=1)
+    return by_lower_case[close[0]] if close else None
+
+
 def unknown(kind: str, name: Any, options: Iterable[str]) -> str:
     """Return the message for a name that is not among the options, with the nearest one that is."""
-    by_lower_case = {option.lower(): option for option in options}
-    nearest = difflib.get_close_matches(str(name).lower(), by_lower_case, n=1)
-    hint = f"; did you mean {by_lower_case[nearest[0]]!r}?" if nearest else "."
-    return f"unknown {kind} {name!r}{hint} Choose from: {', '.join(by_lower_case.values()) or 'nothing'}"
+    options = list(options)
+    hint = f"; did you mean {near!r}?" if (near := nearest(name, options)) else "."
+    return f"unknown {kind} {name!r}{hint} Choose from: {', '.join(options) or 'nothing'}"
 
 
 def names(name: str, value: Any, count: int) -> tuple[str, ...]:
@@ -110,3 +116,13 @@ def fits_in_memory(what: str, size_in_bytes: float) -> None:
             f"{what} would need {size_in_bytes / 1e9:,.1f} GB of memory, over the limit of {limit:g} GB"
             " (set WISHFUL_GYM_MEMORY_GB to change it)"
         )
+
+
+@contextmanager
+def needing_extra(extra: str, library: str) -> Iterator[None]:
+    """Turn a failed import of an optional library into instructions."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        install = f'pip install ".[{extra}]"'
+        raise ModuleNotFoundError(f"this needs {library}: in the wishful_gym folder, run {install}") from error

@@ -20,7 +20,7 @@ from wishful_gym.checks import Floats, whole
 
 Kernel = Callable[..., Any]
 
-_LIBRARIES = {"numpy", "numba", "scipy", *sys.stdlib_module_names} - {"__main__"}
+_LIBRARIES = {"numpy", "numba", "scipy", "gymnasium", *sys.stdlib_module_names} - {"__main__"}
 _GAMMA = np.uint64(0x9E3779B97F4A7C15)
 _PIECE_COST = 2_000_000  # simple operations, about a millisecond
 _inlined: set[FunctionType] = set()
@@ -99,12 +99,15 @@ def is_ours(thing: Any) -> bool:
     return str(thing.__module__).partition(".")[0] == "wishful_gym"
 
 
+def is_library(thing: Any) -> bool:
+    return str(thing.__module__).partition(".")[0] in _LIBRARIES
+
+
 def _called_by(function: Any, found: set[FunctionType]) -> set[FunctionType]:
     named = [function.__globals__.get(name) for name in function.__code__.co_names]
     for value in named + [cell.cell_contents for cell in function.__closure__ or ()]:
         for part in vars(value).values() if isinstance(value, Parts) else [value]:
-            plain = isinstance(part, FunctionType) and part.__module__.partition(".")[0] not in _LIBRARIES
-            if plain and part not in found:
+            if isinstance(part, FunctionType) and not is_library(part) and part not in found:
                 found.add(part)
                 _called_by(part, found)
     return found

@@ -122,6 +122,14 @@ class World:
         return self._reward_values
 
     @property
+    def state_names(self) -> list[str]:
+        return [f"state {state}" for state in range(self.layout.states)]
+
+    @property
+    def action_names(self) -> list[str]:
+        return [f"action {action}" for action in range(self.layout.actions)]
+
+    @property
     def most_return(self) -> Floats:
         """Steps times the top reward, in each model. NaN where a share of it would mean nothing."""
         return np.full(self.models, np.nan)
@@ -161,6 +169,14 @@ class TabularWorld(World):
     @property
     def reward_values(self) -> Floats:
         return self._mdp.reward_values
+
+    @property
+    def state_names(self) -> list[str]:
+        return list(map(self._mdp.state_label, range(self.layout.states)))
+
+    @property
+    def action_names(self) -> list[str]:
+        return list(map(self._mdp.action_label, range(self.layout.actions)))
 
     @property
     def most_return(self) -> Floats:

@@ -21,8 +21,7 @@ from wishful_gym.wrappers import Env
 class Mind(NamedTuple):
     """An agent as compiled loops take it. Its `parts` are these functions:
 
-    assemble(*arguments) -> me
-    weigh(me, state, t, model, out): write the action probabilities
+    assemble(*fixed, tables, actions) -> me
     choose(me, state, t, model, chance, out) -> action
     update(me, state, action, reward, next_state, terminated)
     information(me) -> float
@@ -30,9 +29,8 @@ class Mind(NamedTuple):
 
     parts: compiled.Parts
     fixed: tuple[Any, ...]
-    """The first arguments of `assemble`."""
     tables: tuple[Floats, ...]
-    """Its last argument, as a tuple: the arrays that `update` writes to."""
+    """The arrays that `update` writes to."""
 
 
 def pick(probabilities: Any, chance: float) -> int:
@@ -134,7 +132,7 @@ class Agent:
         """Return the keywords that the agent was built with, `seed` aside."""
         return {name: getattr(self, name) for name in parameters_of(type(self))}
 
-    def mind(self) -> Mind | None:
+    def mind(self, steps: int) -> Mind | None:
         """Return the agent in the form that compiled loops take, or None if only Python can run it."""
         return None
 

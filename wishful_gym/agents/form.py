@@ -25,7 +25,7 @@ class Form:
         self.name = kind.__name__
         self.settings = [name for name, it in declared.items() if it.kind is float]
         whole = [name for name, it in declared.items() if isinstance(it.default, int) and it.kind is not float]
-        self.constants = ["states", "actions", *whole, *(it.name for it in fields if it.metadata.get("constant"))]
+        self.constants = ["states", *whole, *(it.name for it in fields if it.metadata.get("constant"))]
         self.tables = {it.name: it.metadata["shape"] for it in fields if "shape" in it.metadata}
         self._kind = kind
         self._bound: dict[Any, Calls] = {}
@@ -35,17 +35,17 @@ class Form:
         kind, count = self._kind, len(self.settings)
         own = compiled.Parts(
             self.name,
-            Fields=namedtuple(self.name, [*self.settings, *self.constants, *self.tables]),  # type: ignore[misc]
+            Fields=namedtuple(self.name, [*self.settings, *self.constants, *self.tables, "actions"]),  # type: ignore[misc]
             as_tuple=compiled.as_tuple(),
             probabilities=kind.probabilities,
             sample=getattr(kind, "sample", None),
         )
         trusted = compiled.is_ours(kind)
 
-        def assemble(settings: Floats, constants: Any, tables: Any) -> Any:
-            return own.Fields(*own.as_tuple(settings, count), *constants, *tables)
+        def assemble(settings: Floats, constants: Any, tables: Any, actions: int) -> Any:
+            return own.Fields(*own.as_tuple(settings, count), *constants, *tables, actions)
 
-        def weigh(me: Any, state: int, t: int, model: int, out: Floats) -> None:
+        def weigh(me: Any, state: int, out: Floats) -> None:
             for action in range(len(out)):
                 out[action] = 0.0
             own.probabilities(me, state, out)
@@ -56,7 +56,7 @@ class Form:
                     out[action] = slipped(out[action], me.slip, len(out))
 
         def choose(me: Any, state: int, t: int, model: int, chance: float, out: Floats) -> int:
-            parts.weigh(me, state, t, model, out)
+            parts.weigh(me, state, out)
             return pick(out, chance)
 
         def choose_by_sampling(me: Any, state: int, t: int, model: int, chance: float, out: Floats) -> int:
@@ -81,7 +81,7 @@ class Form:
     def in_python(self) -> Calls:
         parts = self.parts
         return Calls(
-            lambda me, state, out: parts.weigh(me, state, 0, 0, out),
+            parts.weigh,
             lambda me, state, chance, out: int(parts.choose(me, state, 0, 0, chance, out)),
             parts.update,
         )
@@ -105,7 +105,7 @@ class Form:
         parts = self.parts
 
         def weigh(fields: Any, state: int, out: Floats) -> None:
-            parts.weigh(parts.assemble(*fields), state, 0, 0, out)
+            parts.weigh(parts.assemble(*fields), state, out)
 
         def choose(fields: Any, state: int, chance: float, out: Floats) -> Any:
             return parts.choose(parts.assemble(*fields), state, 0, 0, chance, out)

@@ -1,8 +1,9 @@
 """Agents that learn. Each is two plain methods, from which every compiled loop is built."""
 
+import copy
 import functools
 import math
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -85,12 +86,19 @@ class Learner(Agent):
         rows = [self.action_probabilities(observation) for observation in parts]
         return FixedPolicy(self.world, np.array(rows), seed=self.seed)
 
-    def mind(self) -> Mind | None:
+    def with_tables(self, tables: list[Floats]) -> Self:
+        """Return a copy that remembers these tables instead of its own."""
+        twin = copy.copy(self)
+        vars(twin).update(zip(form_of(type(self)).tables, tables, strict=True), _out=self._out.copy())
+        twin.reseed(self.seed)
+        return twin
+
+    def mind(self, steps: int) -> Mind | None:
         if self._overrides("act", "step", "action_probabilities"):
             return None
         if not compiled.is_ours(type(self)) and self._calls is form_of(type(self)).in_python:
             return None
-        settings, constants, tables = self._fields()
+        settings, constants, tables, _ = self._fields()
         return Mind(form_of(type(self)).parts, (settings, constants), tables)
 
     @functools.cached_property
@@ -101,11 +109,11 @@ class Learner(Agent):
     def _arguments(self) -> Any:
         return self if self._calls is form_of(type(self)).in_python else self._fields()
 
-    def _fields(self) -> tuple[Floats, tuple[Any, ...], tuple[Floats, ...]]:
+    def _fields(self) -> tuple[Floats, tuple[Any, ...], tuple[Floats, ...], int]:
         form = form_of(type(self))
         settings = np.array([getattr(self, name) for name in form.settings], float)  # None becomes NaN
         constants = tuple(getattr(self, name) for name in form.constants)
-        return settings, constants, tuple(getattr(self, name) for name in form.tables)
+        return settings, constants, tuple(getattr(self, name) for name in form.tables), self.actions
 
     def _unbind(self) -> None:
         for name in ("_calls", "_arguments"):

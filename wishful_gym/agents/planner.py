@@ -54,14 +54,14 @@ class Planner(PolicyAgent):
         choices, pages = self._plan(keep_action_values=self.temperature > 0)
         if self.temperature:
             with np.errstate(over="ignore"):
-                weights = np.exp((choices - choices.max(axis=2, keepdims=True)) / self.temperature)
-            choices = weights / weights.sum(axis=2, keepdims=True)
+                weights = np.exp((choices - choices.max(axis=1, keepdims=True)) / self.temperature)
+            choices = weights / weights.sum(axis=1, keepdims=True)
         self.set_policy(Policy(choices, pages.astype(np.uint32), self.actions, self.slip))
 
     def action_values(self) -> Floats:
         """Return what the agent takes each action to be worth: (steps, states, actions) after any batch axis."""
         values, pages = self._plan(keep_action_values=True)
-        return np.asarray(self.believed.batch_first(values[pages]))
+        return np.asarray(self.believed.batch_first(values[pages].swapaxes(1, 2)))
 
     def _plan(self, keep_action_values: bool) -> tuple[Any, Any]:
         """Return pages of best actions, or of action values, and the page that holds at each time."""

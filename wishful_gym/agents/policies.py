@@ -10,27 +10,23 @@ from wishful_gym.agents.base import Agent, Mind, pick
 from wishful_gym.agents.parameters import constant, parameter
 from wishful_gym.checks import Floats
 from wishful_gym.mdp.model import MDP
-from wishful_gym.mdp.policy import Policy, intention
+from wishful_gym.mdp.policy import Policy, slipped
 from wishful_gym.world import World
 from wishful_gym.wrappers import Env
 
 
-def assemble(choices: Any, pages: Any, floor: float, scale: float, tables: Any) -> Any:
-    return choices, pages, floor, scale
-
-
-def weigh(me: Any, state: int, t: int, model: int, out: Floats) -> None:
-    choices, pages, floor, scale = me
-    # An axis with one entry stands for all.
-    page = pages[np.uint32(t * (len(pages) > 1))]
-    state, model = state * (choices.shape[1] > 1), model * (choices.shape[-1] > 1)
-    for action in range(len(out)):
-        out[action] = floor + scale * intention(choices, page, np.uint32(state), action, np.uint32(model))
+def assemble(lines: Any, thresholds: Floats, pages: Any, strides: Any, tables: Any, actions: int) -> Any:
+    return lines, thresholds, pages, strides
 
 
 def choose(me: Any, state: int, t: int, model: int, chance: float, out: Floats) -> int:
-    weigh(me, state, t, model, out)
-    return pick(out, chance)
+    """Pass as many of the cumulative probabilities for this time and state as the chance does."""
+    lines, thresholds, pages, (per_page, per_state, per_model) = me
+    line = np.uint32(lines[np.uint64(pages[t] * per_page + state * per_state + model * per_model)])
+    action = 0
+    for index in range(len(out) - 1):
+        action += thresholds[line, index] <= chance
+    return action
 
 
 def update(me: Any, state: int, action: int, reward: float, next_state: int, terminated: bool) -> None:
@@ -41,9 +37,7 @@ def information(me: Any) -> float:
     return np.nan
 
 
-_PARTS = compiled.Parts(
-    "policy", assemble=assemble, weigh=weigh, choose=choose, update=update, information=information
-)
+_PARTS = compiled.Parts("policy", assemble=assemble, choose=choose, update=update, information=information)
 
 
 class PolicyAgent(Agent):
@@ -101,10 +95,23 @@ class PolicyAgent(Agent):
         found = self.policy.probabilities(np.arange(times)[:, None], np.arange(self.states))
         return found[..., 0] if models == 1 else np.moveaxis(found, -1, 0)
 
-    def mind(self) -> Mind | None:
-        if self._overrides("act", "step", "action_probabilities"):
+    @property
+    def is_plain_policy(self) -> bool:
+        return not self._overrides("act", "step", "action_probabilities")
+
+    def mind(self, steps: int) -> Mind | None:
+        if not self.is_plain_policy:
             return None
-        return Mind(_PARTS, (self.policy.choices, self.policy.pages, *self.policy.floor_and_scale), ())
+        choices, actions = self.policy.choices, self.actions
+        shape = (len(choices), *choices.shape[-2:])
+        if choices.ndim == 3:
+            lines, meant = choices.ravel(), np.eye(actions)
+        else:
+            lines, meant = np.arange(np.prod(shape), dtype=np.int32), np.moveaxis(choices, 1, -1)
+        cumulative = slipped(meant.reshape(-1, actions), self.policy.slip, actions).cumsum(axis=1)
+        strides = (shape[1] * shape[2], shape[2] * (shape[1] > 1), int(shape[2] > 1))
+        pages = self.policy.page_by_time(steps)
+        return Mind(_PARTS, (lines, cumulative / cumulative[:, -1:], pages, strides), ())
 
     def _probabilities_at(self, observation: Any, steps_taken: int) -> Floats:
         return self.action_probabilities(observation, steps_taken if self._read(observation)[1] is None else None)
@@ -121,7 +128,7 @@ class UniformRandom(PolicyAgent):
     """Takes every action with the same probability."""
 
     def prepare(self) -> None:
-        even = np.full((1, 1, self.actions, 1), 1 / self.actions)
+        even = np.full((1, self.actions, 1, 1), 1 / self.actions)
         self.set_policy(Policy(even, np.zeros(1, np.uint32), self.actions, 0.0, timed=False))
 
 
@@ -156,7 +163,7 @@ class FixedPolicy(PolicyAgent):
             timed, choices = given.ndim == 2, given.astype(np.int32).reshape(-1, states, 1)
         elif as_probabilities:
             rows = checks.distributions(given, lambda *index: f"choices row {list(map(int, index))}")
-            timed, choices = given.ndim == 3, rows.reshape(-1, states, actions, 1)
+            timed, choices = given.ndim == 3, rows.reshape(-1, states, actions, 1).swapaxes(1, 2)
         else:
             raise ValueError(
                 f"choices must be actions of shape ({states},) or ({steps}, {states}), or probabilities with"

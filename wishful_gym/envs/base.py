@@ -1,14 +1,14 @@
 """The Gymnasium env that every world shares."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import gymnasium as gym
 import numpy as np
 
 from wishful_gym import checks
+from wishful_gym.checks import Ints
 from wishful_gym.envs.timeline import Bead, Frame, Timeline
-from wishful_gym.world import Rule, World, checked_action, draw_chances
+from wishful_gym.world import World, checked_action, draw_chances
 
 
 class Step(NamedTuple):
@@ -43,18 +43,17 @@ class WorldEnv(gym.Env[Any, Any]):
 
         self._actions, self._steps, self._clocked = layout.actions, layout.steps, bool(layout.clock)
         self._shows_marks, self._note = len(layout.shape) > 1, world.note
-        self._observation = np.zeros(self.observation_space.shape or 0, np.int64)
-        self._begin, self._move, self._tables = self.python_rule(rule)
+        self._is_array = self._shows_marks or self._clocked
+        self._blanks: list[Ints] = []
+        self._move = rule.move
+        self._tables = self._tables_for_python()
         self._chances: list[float] = []
         self._marks: list[int] = []
-        self._past: list[tuple[int, int, float, float]] | None = None
+        self._past: list[Step] = []
+        # Only the last step needs more than the bare rule, unless every step is kept for drawing.
+        self._eventful_from = 0 if render_mode else layout.steps
         self._place = self._t = -1
         self._running = False
-
-    def python_rule(self, rule: Rule) -> tuple[Callable[..., Any], Callable[..., Any], Any]:
-        """Return the rule's functions and tables as Python runs them best: on lists."""
-        tables = tuple(part.tolist() if isinstance(part, np.ndarray) else part for part in rule.tables)
-        return rule.begin, rule.move, tables
 
     @gym.Env.np_random.setter  # type: ignore[attr-defined, untyped-decorator]
     def np_random(self, generator: np.random.Generator) -> None:
@@ -66,38 +65,30 @@ class WorldEnv(gym.Env[Any, Any]):
         if seed is not None:
             super().reset(seed=checks.whole("seed", seed))
             self._chances = []
-        self._place = self._begin(self._tables, 0, (self._chances or self._more_chances()).pop())
-        self._marks = [0] * self.rule.marks
-        self._past = [] if self.render_mode else None
-        self._t, self._running = 0, True
+        self._begin((self._chances or self._more_chances()).pop())
+        self._t, self._running, self._past = 0, True, []
         return self._observe(), {self._note: 0.0} if self._note else {}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         if type(action) is not int or not 0 <= action < self._actions:
             action = checked_action(action, self._actions)
         if not self._running:
-            when = "before reset()" if self._t < 0 else "after the episode ended; call reset()"
-            raise gym.error.ResetNeeded(f"step() was called {when}")
-        chance = (self._chances or self._more_chances()).pop()
-        place, reward, note, terminated = self._move(self._tables, 0, self._marks, self._place, action, chance)
-        if self._past is not None:
-            self._past.append((self._place, action, reward, note))
-        self._place = place
-        self._t += 1
-        truncated = False
-        if terminated or self._t == self._steps:
-            self._running = False
-            terminated = terminated or self._clocked
-            truncated = not terminated
-        return self._observe(), reward, terminated, truncated, {self._note: note} if self._note else {}
+            self._refuse(action)
+        chance, before = (self._chances or self._more_chances()).pop(), self._place
+        self._place, reward, note, ended = self._move(self._tables, 0, self._marks, before, action, chance)
+        self._t = t = self._t + 1
+        if ended or t >= self._eventful_from:
+            return self._conclude(Step(before, action, reward, note), ended)
+        observation = self._observe() if self._is_array else self._place
+        return observation, reward, False, False, {self._note: note} if self._note else {}
 
     def render(self) -> Any:
         if self.render_mode is None:
             gym.logger.warn("render() draws nothing unless the env is made with a render_mode")
             return None
-        if self._past is None:
+        if self._t < 0:
             raise gym.error.ResetNeeded("render() was called before reset()")
-        return self.show(Scene(self._place, self._marks, list(map(Step._make, self._past))))
+        return self.show(Scene(self._place, self._marks, self._past))
 
     def show(self, scene: Scene) -> str | Frame:
         timeline = self.timeline(scene)
@@ -115,16 +106,41 @@ class WorldEnv(gym.Env[Any, Any]):
             legend={"filled": "rewarded", "hollow": "not rewarded"},
         )
 
+    def _tables_for_python(self) -> Any:
+        return tuple(part.tolist() if isinstance(part, np.ndarray) else part for part in self.rule.tables)
+
+    def _begin(self, chance: float) -> None:
+        self._place, self._marks = self.rule.begin(self._tables, 0, chance), [0] * self.rule.marks
+
+    def _conclude(self, step: Step, ended: bool) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        if self.render_mode:
+            self._past.append(step)
+        out_of_time = self._t == self._steps
+        self._running = not (ended or out_of_time)
+        terminated = ended or (out_of_time and self._clocked)
+        info = {self._note: step.note} if self._note else {}
+        return self._observe(), step.reward, terminated, out_of_time and not terminated, info
+
+    def _refuse(self, action: Any) -> NoReturn:
+        checked_action(action, self._actions)
+        when = "before reset()" if self._t < 0 else "after the episode ended; call reset()"
+        raise gym.error.ResetNeeded(f"step() was called {when}")
+
     def _observe(self) -> Any:
-        if not (self._clocked or self._shows_marks):
+        if not self._is_array:
             return self._place
-        observation = self._observation
+        observation = (self._blanks or self._more_blanks()).pop()
         observation[0] = self._place
         if self._shows_marks:
             observation[1 : 1 + len(self._marks)] = self._marks
         if self._clocked:
             observation[-1] = self._t
-        return observation.copy()
+        return observation
+
+    def _more_blanks(self) -> list[Ints]:
+        """Stock up on observations, each to be handed out once: arrays cost half as much made in bulk."""
+        self._blanks = list(np.zeros((128, *(self.observation_space.shape or ())), np.int64))
+        return self._blanks
 
     def _more_chances(self) -> list[float]:
         self._chances = draw_chances(self.np_random)

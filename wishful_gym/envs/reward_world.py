@@ -36,7 +36,7 @@ def move(
         # Below the rate, chance / rate is uniform again, and so can pick the cell.
         target = cells[int(chance / rate * len(cells))]
         lying[target] = 1
-    cell += (action == RIGHT and cell < size - 1) - (action == LEFT and cell > 0)
+    cell += ((action == RIGHT) & (cell < size - 1)) - ((action == LEFT) & (cell > 0))
     reward = 1.0 * lying[cell]
     lying[cell] = 0
     if appeared and not persist:
@@ -56,6 +56,14 @@ class LineWorld(World):
     @property
     def rule(self) -> Rule:
         return Rule(begin, move, (self.size, np.array(self.cells), self.rate, self.persist), self.size)
+
+    @property
+    def state_names(self) -> list[str]:
+        return [f"cell {cell}" for cell in range(self.size)] if len(self.layout.shape) == 1 else super().state_names
+
+    @property
+    def action_names(self) -> list[str]:
+        return list(ACTIONS)
 
     @property
     def has_mdp(self) -> bool:

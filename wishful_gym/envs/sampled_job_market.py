@@ -31,8 +31,7 @@ def sample_job_markets(
 
     With the same seed, a smaller batch is the beginning of a larger one.
     """
-    count, jobs = checks.whole("count", count, 1), checks.whole("jobs", jobs, 1)
-    checks.fits_in_memory(f"{count:,} markets of {jobs:,} jobs", 48 * count * jobs * (jobs + 2))
+    check_size(count, jobs)
     # The spawn key keeps a market apart from the luck of an env that is reset with the same seed.
     streams = np.random.default_rng(np.random.SeedSequence(checks.whole("seed", seed), spawn_key=[1])).spawn(3)
     salaries = np.sort(_salaries(streams[0], salary_distribution, pareto_shape, (count, jobs)))
@@ -45,6 +44,11 @@ def sample_job_markets(
     else:
         raise ValueError("jobs and sort_transitions shape a sampled quit matrix, so they need an alpha")
     return job_markets(salaries, matrices, job_names(jobs), years, start, reward_unit)
+
+
+def check_size(count: int, jobs: int) -> None:
+    count, jobs = checks.whole("count", count, 1), checks.whole("jobs", jobs, 1)
+    checks.fits_in_memory(f"{count:,} markets of {jobs:,} jobs", 48 * count * jobs * (jobs + 2))
 
 
 def _salaries(stream: np.random.Generator, distribution: str, shape: float, size: tuple[int, int]) -> Floats:

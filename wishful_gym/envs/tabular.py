@@ -1,37 +1,38 @@
 """Any MDP as an env."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
+from operator import index
 from typing import Any
 
-from wishful_gym.envs.base import Scene, WorldEnv
+from wishful_gym.envs.base import Scene, Step, WorldEnv
 from wishful_gym.envs.timeline import Timeline
 from wishful_gym.envs.vector import WorldVectorEnv
 from wishful_gym.mdp.model import MDP
-from wishful_gym.world import Rule, TabularWorld
+from wishful_gym.world import TabularWorld
 
 
-class RowsOnDemand(dict[int, tuple[list[float], list[Any]]]):
-    """The rows of a tabular rule as Python lists, made on first use since a large MDP has many."""
+Row = tuple[list[float], list[tuple[int, float, float, bool]]]
 
-    def __init__(self, tables: tuple[Any, ...] = (None, None, 0)) -> None:
-        self.starts, self.outcomes, self.actions = tables
 
-    def __missing__(self, row: int) -> tuple[list[float], list[Any]]:
-        listed = self.outcomes[0, self.starts[row] : self.starts[row + 1]].tolist()
+class Options(dict[int, dict[int, Row]]):
+    """For each state and action, a row of the rule's tables as Python lists, made when it is first reached."""
+
+    def __init__(self, tables: tuple[Any, ...] = (None,) * 5) -> None:
+        self.guide, self.outcomes, self.actions, rows, self.slices = tables
+        self.opening = self.row(rows - 1) if rows else ([], [])
+
+    def row(self, row: int) -> Row:
+        first, last = self.guide[row * (self.slices + 1) :: self.slices][:2]
+        listed = self.outcomes[first:last].tolist()
         steps = [(successor, reward, note, ends) for _, reward, note, successor, ends in listed]
-        self[row] = [outcome[0] for outcome in listed], steps
-        return self[row]
+        return [outcome[0] for outcome in listed], steps
 
-    def begin(self, model: int, chance: float) -> Any:
-        cumulative, steps = self[len(self.starts) - 2]
-        return steps[bisect_right(cumulative, chance)][0]
-
-    def move(self, model: int, marks: Any, place: int, action: int, chance: float) -> Any:
-        cumulative, steps = self[place * self.actions + action]
-        return steps[bisect_right(cumulative, chance)]
+    def __missing__(self, state: int) -> dict[int, Row]:
+        self[state] = {action: self.row(state * self.actions + action) for action in range(self.actions)}
+        return self[state]
 
 
 class MDPEnv(WorldEnv):
@@ -41,8 +42,30 @@ class MDPEnv(WorldEnv):
     def mdp(self) -> MDP:
         return self.world.mdp
 
-    def python_rule(self, rule: Rule) -> tuple[Callable[..., Any], Callable[..., Any], Any]:
-        return RowsOnDemand.begin, RowsOnDemand.move, RowsOnDemand(rule.tables)
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        before = self._place
+        try:
+            cumulative, outcomes = self._tables[before][index(action)] if self._running else self._refuse(action)
+        except (KeyError, TypeError):
+            self._refuse(action)
+        chance = (self._chances or self._more_chances()).pop()
+        place, reward, note, ended = outcomes[bisect_right(cumulative, chance)]
+        self._place, self._t = place, (t := self._t + 1)
+        if ended or t >= self._eventful_from:
+            return self._conclude(Step(before, action, reward, note), ended)
+        info = {self._note: note} if self._note else {}
+        if not self._clocked:
+            return place, reward, False, False, info
+        observation = (self._blanks or self._more_blanks()).pop()
+        observation[0], observation[1] = place, t
+        return observation, reward, False, False, info
+
+    def _tables_for_python(self) -> Options:
+        return Options(self.rule.tables)
+
+    def _begin(self, chance: float) -> None:
+        cumulative, outcomes = self._tables.opening
+        self._place = outcomes[bisect_right(cumulative, chance)][0]
 
     def timeline(self, scene: Scene) -> Timeline:
         return replace(super().timeline(scene), label=self.mdp.state_label)

@@ -11,7 +11,7 @@ from gymnasium.vector.utils import batch_space
 from wishful_gym import checks, compiled
 from wishful_gym.checks import Bools, Ints
 from wishful_gym.envs.base import Scene, Step, WorldEnv
-from wishful_gym.envs.vector_kernels import SLOT, kernels
+from wishful_gym.envs.vector_kernels import ENDED, PLACE, kernels
 
 _INT64 = np.dtype(np.int64)
 
@@ -49,8 +49,9 @@ class WorldVectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
         steps = layout.steps or 0
         if max_episode_steps is not None:
             steps = min(steps, checks.whole("max_episode_steps", max_episode_steps, 1))
-        self._slots, self._marks = np.zeros(count, SLOT), np.zeros((count, rule.marks), np.uint8)
-        self._world = (rule.tables, self._slots, self._marks, layout.actions, steps, steps == layout.clock - 1)
+        self._keys, self._status = np.zeros(count, np.uint64), np.zeros((3, count), np.uint32)
+        self._marks = np.zeros((count, rule.marks), np.uint8)
+        self._world = (rule.tables, self._keys, self._status, self._marks, layout.actions, steps, layout.clock)
         self._shape = (count, *(single.observation_space.shape or ()))
         self._note, self._note_mask = single.world.note, f"_{single.world.note}"
         self._all = np.ones(count, bool)
@@ -79,7 +80,7 @@ class WorldVectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
             and actions.strides == (8,)
         ):
             actions = self._plain(actions)
-        before = self._slots.copy() if self._pasts else None
+        before = self._status.copy() if self._pasts else None
         observations, rewards, notes = np.empty(self._shape, _INT64), np.empty(count), np.empty(count)
         terminated, truncated = np.empty(count, bool), np.empty(count, bool)
         endings = self._advance(self._world, actions, observations, rewards, notes, terminated, truncated)
@@ -95,7 +96,7 @@ class WorldVectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
     def render(self) -> Any:
         if self.render_mode is None:
             return tuple(self.single.render() for _ in range(self.num_envs))
-        scenes = map(Scene, self._slots["place"].tolist(), self._marks.tolist(), self._pasts)
+        scenes = map(Scene, self._status[PLACE].tolist(), self._marks.tolist(), self._pasts)
         return tuple(map(self.single.show, scenes))
 
     def __getstate__(self) -> dict[str, Any]:
@@ -116,19 +117,19 @@ class WorldVectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
             self._blocked = self._waiting_for_reset()
 
     def _waiting_for_reset(self) -> str | None:
-        if self.autoreset_mode is AutoresetMode.DISABLED and len(ended := np.flatnonzero(self._slots["ended"])):
+        if self.autoreset_mode is AutoresetMode.DISABLED and len(ended := np.flatnonzero(self._status[ENDED])):
             return f"after env {ended[0]} ended; reset it with options={{'reset_mask': ...}}"
         return None
 
     def _kernels(self) -> Any:
-        return kernels(self.single.rule.begin, self.single.rule.move, bool(self.single.world.layout.clock))
+        return kernels(self.single.rule.begin, self.single.rule.move)
 
     def _compile_and_advance(self, *arguments: Any) -> Any:
         self._advance = compiled.bind(self._kernels().advance, *arguments)
         return self._advance(*arguments)
 
     def _restart(self, chosen: Bools, observations: Ints) -> None:
-        self._kernels().restart(self._world[0], self._slots, self._marks, chosen, observations)
+        self._kernels().restart(self._world, chosen, observations)
         for index in np.flatnonzero(chosen) if self._pasts else ():
             self._pasts[index] = []
 
@@ -144,7 +145,7 @@ class WorldVectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
 
     def _seed(self, seed: int | Sequence[int | None] | None, chosen: Bools) -> None:
         """Give env i the stream of seed + i, or of seed[i]. An env without a seed goes on with its own."""
-        count, slots = self.num_envs, self._slots
+        count = self.num_envs
         seeded, numbers = np.zeros(count, bool), np.zeros(count, np.uint64)
         if isinstance(seed, Sequence | np.ndarray):
             if len(seed) != count:
@@ -155,9 +156,9 @@ class WorldVectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
             super().reset(seed=checks.whole("seed", seed))
             seeded[:], numbers[:] = True, np.uint64(int(seed) % 2**64) + np.arange(count, dtype=np.uint64)
         if self._blocked == "before reset()":
-            slots["key"] = self.np_random.integers(2**64, size=count, dtype=np.uint64)
+            self._keys[:] = self.np_random.integers(2**64, size=count, dtype=np.uint64)
         seeded &= chosen
-        slots["key"][seeded] = compiled.substream(numbers[seeded], 0)
+        self._keys[seeded] = compiled.substream(numbers[seeded], 0)
 
     def _plain(self, actions: Any) -> Ints:
         given = np.asarray(actions)
@@ -172,8 +173,8 @@ class WorldVectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
         raise ValueError(f"action {actions[index]} of env {index} is not a whole number from 0 to {count - 1}")
 
     def _remember(self, before: Any, actions: Ints, rewards: Any, notes: Any) -> None:
-        steps = map(Step, before["place"].tolist(), actions.tolist(), rewards.tolist(), notes.tolist())
-        for past, step, restarted in zip(self._pasts, steps, before["ended"], strict=True):
+        steps = map(Step, before[PLACE].tolist(), actions.tolist(), rewards.tolist(), notes.tolist())
+        for past, step, restarted in zip(self._pasts, steps, before[ENDED], strict=True):
             if restarted:
                 past.clear()
             else:

@@ -1,4 +1,7 @@
-"""The compiled loops that reset and step many copies of a world."""
+"""The compiled loops that reset and step many copies of a world.
+
+Each copy has its own random stream, so that resetting one disturbs no other.
+"""
 
 import functools
 from collections.abc import Callable
@@ -9,8 +12,8 @@ import numpy as np
 from wishful_gym import compiled
 from wishful_gym.compiled import skip, uniform
 
-# One copy of the world. Its random stream is its own, so resetting it disturbs no other.
-SLOT = np.dtype([("key", "u8"), ("place", "u4"), ("t", "i4"), ("ended", "?")], align=True)
+PLACE, TIME, ENDED = range(3)  # the rows of `status`, which has a column for each copy
+TILE = 512  # copies that go through all stages of a step together, while they are in the fastest cache
 
 
 class Kernels(NamedTuple):
@@ -18,66 +21,80 @@ class Kernels(NamedTuple):
     advance: compiled.Kernel
 
 
-def next_chance(slot: Any) -> float:
-    chance, slot.key = uniform(slot.key, 0), skip(slot.key)
-    return chance
-
-
-def observe(out: Any, index: int, place: int, marks: Any, t: int, clocked: bool) -> None:
-    if out.ndim == 1:
-        out[index] = place
-        return
-    out[index, 0] = place
-    for mark in range(out.shape[1] - 1 - clocked):
-        out[index, 1 + mark] = marks[mark]
-    if clocked:
-        out[index, out.shape[1] - 1] = t
+def observe(out: Any, places: Any, marks: Any, times: Any, clocked: bool) -> None:
+    """Write observations into a flat array: the place, any marks that are shown, and perhaps the time."""
+    width = len(out) // len(places)
+    if width == 1:
+        for index in range(len(places)):
+            out[index] = places[index]
+    elif width == 2 and clocked:  # the usual case, spelt out so that it vectorises
+        for index in range(len(places)):
+            out[2 * index], out[2 * index + 1] = places[index], times[index]
+    else:
+        for index in range(len(places)):
+            row = out[index * width : (index + 1) * width]
+            row[0], row[-1] = places[index], times[index]
+            for mark in range(width - 1 - clocked):
+                row[1 + mark] = marks[index, mark]
 
 
 @functools.cache
-def kernels(begin: Callable[..., Any], move: Callable[..., Any], clocked: bool) -> Kernels:
-    rule = compiled.Parts(f"{move.__module__}.{move.__name__}_{clocked}", begin=begin, move=move)
+def kernels(begin: Callable[..., Any], move: Callable[..., Any]) -> Kernels:
+    rule = compiled.Parts(f"{move.__module__}.{move.__name__}", begin=begin, move=move)
 
-    def start(tables: Any, slot: Any, marks: Any) -> None:
-        slot.place, slot.t, slot.ended = rule.begin(tables, 0, next_chance(slot)), 0, False
-        for mark in range(len(marks)):
-            marks[mark] = 0
+    def start(world: Any, index: int) -> None:
+        tables, keys, status, marks = world[:4]
+        status[PLACE, index] = rule.begin(tables, 0, uniform(keys[index], 0))
+        keys[index], status[TIME, index], status[ENDED, index] = skip(keys[index]), 0, False
+        for mark in range(marks.shape[1]):
+            marks[index, mark] = 0
 
     shared = compiled.Parts("start", start=start)
 
-    def restart(tables: Any, slots: Any, marks: Any, chosen: Any, observations: Any) -> None:
-        for index in range(len(slots)):
+    def restart(world: Any, chosen: Any, observations: Any) -> None:
+        _, _, status, marks, _, _, clock = world
+        for index in range(len(chosen)):
             if chosen[index]:
-                shared.start(tables, slots[index], marks[index])
-            observe(observations, index, slots[index].place, marks[index], slots[index].t, clocked)
+                shared.start(world, index)
+        observe(observations.reshape(-1), status[PLACE], marks, status[TIME], clock > 0)
 
     def advance(
         world: Any, actions: Any, observations: Any, rewards: Any, notes: Any, terminated: Any, truncated: Any
     ) -> int:
         """Step each copy and count those that end, or return -1 and change nothing if an action is bad."""
-        tables, slots, marks, action_count, steps, terminates = world
-        bad = False
-        for index in range(len(slots)):
-            bad |= np.uint64(actions[index]) >= np.uint64(action_count)
+        tables, keys, status, marks, action_count, steps, clock = world
+        bad = 0
+        for index in range(len(actions)):
+            bad += np.uint64(actions[index]) >= np.uint64(action_count)
         if bad:
             return -1
-        endings = 0
-        for index in range(len(slots)):
-            slot, own_marks = slots[index], marks[index]
-            reward, note, ended, out_of_time = 0.0, 0.0, False, False
-            if slot.ended:
-                shared.start(tables, slot, own_marks)
-            else:
-                chance = next_chance(slot)
-                slot.place, reward, note, ended = rule.move(tables, 0, own_marks, slot.place, actions[index], chance)
-                slot.t += 1
-                out_of_time = slot.t == steps
-            observe(observations, index, slot.place, own_marks, slot.t, clocked)
-            rewards[index], notes[index] = reward, note
-            terminated[index] = ended | (out_of_time & terminates)
-            truncated[index] = out_of_time & (not terminates) & (not ended)
-            slot.ended = ended | out_of_time
-            endings += slot.ended
+        endings, width, flat = 0, observations.size // len(actions), observations.reshape(-1)
+        for first in range(0, len(actions), TILE):
+            tile = slice(first, min(first + TILE, len(actions)))
+            places, times, were_over = status[PLACE][tile], status[TIME][tile], status[ENDED][tile]
+            own_keys, own_marks, taken = keys[tile], marks[tile], actions[tile]
+            paid, noted, ended, cut_short = rewards[tile], notes[tile], terminated[tile], truncated[tile]
+
+            # Only the rule cannot be vectorised, so it gets a loop to itself. Its chances wait in `paid`.
+            restarts = 0
+            for index in range(len(taken)):
+                paid[index], own_keys[index] = uniform(own_keys[index], 0), skip(own_keys[index])
+                times[index] += 1
+                restarts += were_over[index]
+            for index in range(len(taken)):
+                places[index], paid[index], noted[index], ended[index] = rule.move(
+                    tables, 0, own_marks[index], places[index], taken[index], paid[index]
+                )
+            for index in range(len(taken) if restarts else 0):
+                if were_over[index]:
+                    shared.start(world, first + index)
+                    paid[index], noted[index], ended[index] = 0.0, 0.0, False
+            for index in range(len(taken)):
+                were_over[index] = over = ended[index] | (times[index] == steps)
+                ended[index] |= over & (times[index] == clock - 1)
+                cut_short[index] = over & (not ended[index])
+                endings += over
+            observe(flat[tile.start * width : tile.stop * width], places, own_marks, times, clock > 0)
         return endings
 
     return Kernels(compiled.kernel(restart, rule), compiled.kernel(advance, rule, release_gil=False))

@@ -1,72 +1,101 @@
-"""The Bellman backup, which planning and exact evaluation share. They differ in how a state is settled."""
+"""The Bellman backup, which planning and exact evaluation share. They differ in how a state is settled.
+
+A cell is one state of one model, numbered `state * models + model`. Kernels take a run of neighbouring cells
+at a time, as the lanes of loops that vectorise: the models of a batch, or the states of a single MDP.
+"""
 
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from wishful_gym import compiled
-from wishful_gym.checks import Floats
+from wishful_gym.checks import Floats, Ints
 from wishful_gym.mdp.model import MDP
 
-# A loop named `lane` runs over this many models of a batch at a time: long enough to vectorise well, and
-# short enough for their tables to stay in the cache through all steps.
-LANES = 128
+LANES = 256  # few enough for a batch's tables to stay in the cache through all steps
 
 
-def look_ahead(table: Any, row: int, future: Floats, first: int, lanes: int, out: Floats) -> None:
-    """Write r + discount * E[V(s')] for one (state, action) in each lane."""
-    starts, successors, probabilities, rewards, discount, _ = table
+class Tables(NamedTuple):
+    """An MDP's outcomes with the model axis flattened, and how the future is weighed."""
+
+    starts: Ints
+    successors: Ints
+    probabilities: Floats
+    rewards: Floats
+    models: int
+    discount: float
+    tilts: Floats
+
+
+def across_states(mdp: Tables, future: Floats, state: int, model: int, lanes: int, out: Floats) -> None:
+    """Write r + discount * E[V(s')] for each action, in `lanes` states of a single MDP."""
+    row = np.uint32(state * len(out))
+    outcome = np.uint64(mdp.starts[row])
     for lane in range(lanes):
-        out[lane] = rewards[row, first + lane]
-    for outcome in range(starts[row], starts[row + 1]):
-        successor = successors[outcome]
+        for action in range(len(out)):
+            expected, last = 0.0, np.uint64(mdp.starts[row + 1])
+            while outcome < last:
+                expected += mdp.probabilities[outcome] * future[mdp.successors[outcome]]
+                outcome += np.uint64(1)
+            out[action, lane] = mdp.rewards[row] + mdp.discount * expected
+            row = np.uint32(row + 1)
+
+
+def across_models(mdp: Tables, future: Floats, state: int, model: int, lanes: int, out: Floats) -> None:
+    """Write the same for one state of `lanes` models, with the loops turned inside out."""
+    for action in range(len(out)):
+        row = state * len(out) + action
+        sums, paid = out[action], mdp.rewards[row * mdp.models + model :]
         for lane in range(lanes):
-            out[lane] += discount * probabilities[outcome, first + lane] * future[successor, first + lane]
+            sums[lane] = paid[lane]
+        for outcome in range(mdp.starts[row], mdp.starts[row + 1]):
+            odds = mdp.probabilities[outcome * mdp.models + model :]
+            values = future[mdp.successors[outcome] * mdp.models + model :]
+            for lane in range(lanes):
+                sums[lane] += mdp.discount * odds[lane] * values[lane]
 
 
-def look_ahead_wishfully(table: Any, row: int, future: Floats, first: int, lanes: int, out: Floats) -> None:
-    """Like `look_ahead`, with each outcome's probability multiplied by exp(tilt * its value)."""
-    starts, successors, probabilities, rewards, discount, tilts = table
+def wishfully(mdp: Tables, future: Floats, state: int, model: int, lanes: int, out: Floats) -> None:
+    """Write action values with each outcome's probability multiplied by exp(tilt * its value)."""
     for lane in range(lanes):
-        model = first + lane
-        peak, weights, total = -math.inf, 0.0, 0.0
-        for outcome in range(starts[row], starts[row + 1]):
-            weight = probabilities[outcome, model]
-            if weight > 0:
-                value = rewards[outcome, model] + discount * future[successors[outcome], model]
-                # Weights are kept relative to the largest exponent so far, so none overflows.
-                exponent = tilts[model] * value
-                if exponent > peak:
-                    shrink, peak = math.exp(peak - exponent), exponent
-                    weights, total = weights * shrink, total * shrink
-                else:
-                    weight *= math.exp(exponent - peak)
-                weights += weight
-                total += weight * value
-        out[lane] = total / weights
+        own_state, own_model = divmod(state * mdp.models + model + lane, mdp.models)
+        for action in range(len(out)):
+            row = own_state * len(out) + action
+            peak, weights, total = -math.inf, 0.0, 0.0
+            for outcome in range(mdp.starts[row], mdp.starts[row + 1]):
+                weight = mdp.probabilities[outcome * mdp.models + own_model]
+                if weight > 0:
+                    ahead = future[mdp.successors[outcome] * mdp.models + own_model]
+                    value = mdp.rewards[outcome * mdp.models + own_model] + mdp.discount * ahead
+                    # Weights are kept relative to the largest exponent so far, so that none overflows.
+                    exponent = mdp.tilts[own_model] * value
+                    if exponent > peak:
+                        shrink, peak = math.exp(peak - exponent), exponent
+                        weights, total = weights * shrink, total * shrink
+                    else:
+                        weight *= math.exp(exponent - peak)
+                    weights, total = weights + weight, total + weight * value
+            out[action, lane] = total / weights
 
 
 @functools.cache
-def _kernel(look: Callable[..., None], settle: Callable[..., None], single: bool) -> compiled.Kernel:
-    parts = compiled.Parts(f"{look.__name__}_{settle.__name__}_{single}", look=look, settle=settle)
+def _kernel(look_ahead: Callable[..., None], settle: Callable[..., None]) -> compiled.Kernel:
+    parts = compiled.Parts(f"{look_ahead.__name__}_{settle.__name__}", look_ahead=look_ahead, settle=settle)
 
-    def backups(table: Any, rule: Any, values: Floats, action_values: Floats, box: Any) -> None:
+    def backups(mdp: Tables, rule: Any, values: Floats, action_values: Floats, box: Any) -> None:
         first_time, last_time, first_state, last_state, first_model, last_model = box
-        actions = len(action_values)
-        for block in range(first_model, last_model, LANES):
-            # Constant for a single MDP, so that its loops over lanes compile to nothing.
-            first = np.uint32(0 if single else block)
-            lanes = 1 if single else min(LANES, last_model - block)
+        single = mdp.models == 1
+        for model in range(first_model, last_model, LANES):
             for t in range(last_time - 1, first_time - 1, -1):
                 now, future = values[t % len(values)], values[(t + 1) % len(values)]
-                for state in range(np.uint32(first_state), np.uint32(last_state)):
-                    for action in range(actions):
-                        row = np.uint32(state * actions + action)
-                        parts.look(table, row, future, first, lanes, action_values[action])
-                    parts.settle(rule, action_values, t, state, first, lanes, now[state])
+                for state in range(first_state, last_state, LANES if single else 1):
+                    lanes = min(LANES, last_state - state if single else last_model - model)
+                    cell = state * mdp.models + model
+                    parts.look_ahead(mdp, future, state, model, lanes, action_values)
+                    parts.settle(rule, action_values, t, cell, now[cell : cell + lanes])
 
     return compiled.kernel(backups, parts)
 
@@ -82,37 +111,38 @@ def back_up(
 ) -> None:
     """Fill `values`, shape (kept, states, models), from time `steps` back to 0. Time t is in row t % kept.
 
-    `settle(rule, action_values, t, state, first, lanes, out)` turns a state's action values into its value.
+    `settle(rule, action_values, t, first cell, out)` turns the action values of a run of cells into values.
     """
-    outcomes, states, models = mdp.outcomes, mdp.states, mdp.outcomes.models
-    kernel = _kernel(look_ahead if tilts is None else look_ahead_wishfully, settle, models == 1)
-    rewards = outcomes.expected_rewards if tilts is None else outcomes.outcome_rewards
-    table = (outcomes.starts, outcomes.successors, outcomes.probabilities, rewards, discount, tilts)
-    step_cost = (len(outcomes.successors) + 2 * states * mdp.actions) * (1 if tilts is None else 10)
-    blank = np.empty((mdp.actions, min(models, LANES)))
+    table, states, models = mdp.outcomes, mdp.states, mdp.outcomes.models
+    plain = tilts is None
+    kernel = _kernel((across_states if models == 1 else across_models) if plain else wishfully, settle)
+    rewards = (table.expected_rewards if plain else table.outcome_rewards).ravel()
+    tilts = np.zeros(0) if tilts is None else tilts
+    tables = Tables(table.starts, table.successors, table.probabilities.ravel(), rewards, models, discount, tilts)
+    values, blank = values.reshape(len(values), -1), np.empty((mdp.actions, min(states * models, LANES)))
+    step_cost = (len(table.successors) + 2 * states * mdp.actions) * (1 if plain else 10)
 
-    def run(table: Any, *box: int) -> None:
-        kernel(table, rule, values, compiled.scratch(blank), box)
+    def run(tables: Tables, *box: int) -> None:
+        kernel(tables, rule, values, compiled.scratch(blank), box)
 
     def run_models(first_time: int, last_time: int, first: int, last: int) -> None:
-        run(table, first_time, last_time, 0, states, first * LANES, min(last * LANES, models))
+        run(tables, first_time, last_time, 0, states, first * LANES, min(last * LANES, models))
 
-    def run_states(table: Any, t: int, first: int, last: int) -> None:
-        run(table, t, t + 1, first, last, 0, 1)
+    def run_states(t: int, first: int, last: int) -> None:
+        run(tables, t, t + 1, first, last, 0, 1)
 
     if models > 1 or step_cost < 100_000:
-        block_cost = step_cost * blank.shape[1]
+        block_cost = step_cost * max(1, min(models, LANES) // 4)
         stretch = max(1, 100_000_000 // block_cost)  # steps between two chances to hear Ctrl-C
         for last_time in range(steps, 0, -stretch):
             work = functools.partial(run_models, max(0, last_time - stretch), last_time)
             compiled.in_parallel(work, -(-models // LANES), block_cost * min(steps, stretch))
-        return
-
-    dense = tilts is None and len(outcomes.successors) > states * mdp.actions * states / 3
-    no_successors = np.zeros_like(outcomes.starts)
-    for t in reversed(range(steps)):
-        if dense:  # BLAS takes the expectation, and leaves the kernel rows with nothing but a reward
-            expected = mdp.transitions.reshape(-1, states) @ values[(t + 1) % len(values), :, 0]
-            run_states((no_successors, *table[1:3], rewards + discount * expected[:, None], *table[4:]), t, 0, states)
-        else:
-            compiled.in_parallel(functools.partial(run_states, table, t), states, step_cost / states)
+    elif plain and len(table.successors) > states * mdp.actions * states / 3:
+        # Dense: BLAS takes the expectation, and leaves the kernel rows with nothing but a reward.
+        transitions, bare = mdp.transitions.reshape(-1, states), tables._replace(starts=0 * table.starts)
+        for t in reversed(range(steps)):
+            expected = transitions @ values[(t + 1) % len(values)]
+            run(bare._replace(rewards=rewards + discount * expected), t, t + 1, 0, states, 0, 1)
+    else:
+        for t in reversed(range(steps)):
+            compiled.in_parallel(functools.partial(run_states, t), states, step_cost / states)

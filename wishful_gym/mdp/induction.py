@@ -58,36 +58,35 @@ def induct(
     plan = Plan(
         np.empty((steps + 1 if keep_values else 2, *shape)),
         np.empty((steps, *shape), np.int32),
-        np.empty((steps if keep_action_values else 0, shape[0], mdp.actions, shape[1])),
+        np.empty((steps if keep_action_values else 0, mdp.actions, *shape)),
     )
     plan.values[steps % len(plan.values)] = np.where(mdp.terminal[:, None], 0.0, leaf)
     tilts = None
     if value_bias:
         spread = mdp.reward_bounds[1] - mdp.reward_bounds[0]
         tilts = value_bias / np.where(spread > 0, spread, np.inf)
-    rule = (plan.actions, plan.action_values, worst_case_weight)
+    cells = shape[0] * shape[1]
+    rule = (plan.actions.reshape(-1, cells), plan.action_values.reshape(-1, mdp.actions, cells), worst_case_weight)
     back_up(mdp, take_the_best, rule, plan.values, steps, discount, tilts)
     return plan
 
 
-def take_the_best(rule: Any, values: Floats, t: int, state: int, first: int, lanes: int, out: Floats) -> None:
+def take_the_best(rule: Any, values: Floats, t: int, cell: int, out: Floats) -> None:
     actions, kept_values, worst_case_weight = rule
-    chosen = actions[t, state]
-    for lane in range(lanes):
-        out[first + lane], chosen[first + lane] = values[0, lane], 0
+    chosen = actions[t, cell:]
+    for lane in range(len(out)):
+        out[lane], chosen[lane] = values[0, lane], 0
     for action in range(1, len(values)):
-        for lane in range(lanes):
-            best, value = out[first + lane], values[action, lane]
+        for lane in range(len(out)):
+            best, value = out[lane], values[action, lane]
             wins = value - best > TIE_TOLERANCE * abs(best)
-            chosen[first + lane] = max(chosen[first + lane], np.int32(action * wins))
-            out[first + lane] = max(best, value)
+            out[lane], chosen[lane] = max(best, value), max(chosen[lane], np.int32(action * wins))
     if worst_case_weight:
-        for lane in range(lanes):
+        for lane in range(len(out)):
             worst = values[0, lane]
             for action in range(1, len(values)):
                 worst = min(worst, values[action, lane])
-            out[first + lane] += worst_case_weight * (worst - out[first + lane])
-    if len(kept_values):
-        for action in range(len(values)):
-            for lane in range(lanes):
-                kept_values[t, state, action, first + lane] = values[action, lane]
+            out[lane] += worst_case_weight * (worst - out[lane])
+    for action in range(len(values) if len(kept_values) else 0):
+        for lane in range(len(out)):
+            kept_values[t, action, cell + lane] = values[action, lane]

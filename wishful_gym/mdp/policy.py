@@ -21,8 +21,8 @@ def slipped(probability: Any, slip: float, actions: int) -> Any:
 class Policy:
     """At time t the agent means to follow `choices[pages[t]]`, and slips with probability `slip`.
 
-    `choices` holds actions, shape (pages, states, models), or their probabilities, shape (pages, states,
-    actions, models). An axis of states or models with one entry stands for all, and so does a single time.
+    `choices` holds actions, shape (pages, states, models), or their probabilities, shape (pages, actions,
+    states, models). An axis of states or models with one entry stands for all, and so does a single time.
     """
 
     choices: Any
@@ -31,46 +31,38 @@ class Policy:
     slip: float
     timed: bool = True
 
-    @property
-    def floor_and_scale(self) -> tuple[float, float]:
-        """An action's probability is the floor plus the scale times its probability before slips."""
-        never, always = (slipped(meant, self.slip, self.actions) for meant in (0.0, 1.0))
-        return never, always - never
+    def page_by_time(self, steps: int) -> Ints:
+        return self.pages[np.arange(steps) % len(self.pages)]
 
     def probabilities(self, times: Any, states: Any) -> Floats:
         """Return action probabilities at these times and states, shape (..., actions, models)."""
-        meant = self.choices[self.pages[times % len(self.pages)], states % self.choices.shape[1]]
+        meant = self.choices[self.pages[times % len(self.pages)], ..., states % self.choices.shape[-2], :]
         if self.choices.ndim == 3:
             meant = meant[..., None, :] == np.arange(self.actions)[:, None]
         return np.asarray(slipped(1.0 * meant, self.slip, self.actions))
 
 
-def intention(choices: Any, page: int, state: int, action: int, model: int) -> Any:
-    """Return one entry of `Policy.probabilities` before slips. Kernels compile one branch or the other."""
-    if choices.ndim == 3:
-        return 1.0 if choices[page, state, model] == action else 0.0
-    return choices[page, state, action, model]
-
-
-def evaluate(mdp: MDP, policy: Policy, discount: float = 1.0) -> Floats:
+def evaluate(mdp: MDP, policy: Policy) -> Floats:
     """Return the expected return of following the policy from each state, shape (states, models)."""
     choices, models = policy.choices, mdp.outcomes.models
-    shape = (len(choices), mdp.states, *choices.shape[2:-1], models)
+    shape = (*choices.shape[:-2], mdp.states, models)
     if shape != choices.shape:
         fits_in_memory(f"a policy for each member of {mdp}", 8 * np.prod(shape, dtype=float))
         choices = np.broadcast_to(choices, shape).copy()
     values = np.zeros((2, mdp.states, models))
-    rule = (choices, np.resize(policy.pages, mdp.steps), *policy.floor_and_scale)
-    back_up(mdp, follow_the_policy, rule, values, mdp.steps, discount)
+    never, always = (slipped(meant, policy.slip, mdp.actions) for meant in (0.0, 1.0))
+    flat = choices.reshape(len(choices), -1, values[0].size)
+    rule = (flat, choices.ndim == 3, policy.page_by_time(mdp.steps), never, always - never)
+    back_up(mdp, follow_the_policy, rule, values, mdp.steps, 1.0)
     return np.asarray(values[0])
 
 
-def follow_the_policy(rule: Any, values: Floats, t: int, state: int, first: int, lanes: int, out: Floats) -> None:
-    choices, pages, floor, scale = rule
-    page = pages[t]
-    for lane in range(lanes):
-        out[first + lane] = 0.0
+def follow_the_policy(rule: Any, values: Floats, t: int, cell: int, out: Floats) -> None:
+    choices, as_actions, pages, floor, scale = rule
+    for lane in range(len(out)):
+        out[lane] = 0.0
     for action in range(len(values)):
-        for lane in range(lanes):
-            probability = floor + scale * intention(choices, page, state, action, first + lane)
-            out[first + lane] += probability * values[action, lane]
+        meant = choices[pages[t], 0 if as_actions else action, cell:]
+        for lane in range(len(out)):
+            probability = 1.0 * (meant[lane] == action) if as_actions else meant[lane]
+            out[lane] += (floor + scale * probability) * values[action, lane]

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,64 +14,109 @@ from wishful_gym.world import Rule, World, state_seen
 LUCK, CHOICE = 0, 1  # a run's two streams, kept apart so that compared agents meet the same luck
 
 
+# A life between two steps.
+LIFE = np.dtype([("total", "f8"), ("notes", "f8")] + [(name, "u4") for name in ("model", "place", "moves", "length")])
+# Each step waits on the one before. Agents without memory take turns, so the processor has other work meanwhile.
+TURNS = 64
+
+
+class Shape(NamedTuple):
+    """What a loop is compiled for."""
+
+    turns: int
+    few_actions: int
+    """The number of actions if it is small, so that loops over them unroll. Otherwise 0."""
+    shows_marks: bool
+    record: bool
+
+
 @functools.cache
-def _kernel(agent: compiled.Parts, begin: Callable[..., Any], move: Callable[..., Any], actions: int) -> compiled.Kernel:
-    rule = compiled.Parts(f"{move.__module__}.{move.__name__}_{actions}", begin=begin, move=move)
+def _kernel(
+    agent: compiled.Parts, begin: Callable[..., Any], move: Callable[..., Any], shape: Shape
+) -> compiled.Kernel:
+    rule = compiled.Parts("_".join(map(str, [move.__module__, move.__name__, *shape])), begin=begin, move=move)
+    turns, few_actions, shows, record = shape
 
     def live(mind: Any, world: Any, key: Any, first: int, last: int, episodes: Any, trials: Any, stop: Any) -> None:
-        fixed, tables, memory, at_birth, out = mind
-        rule_tables, marks, shown, models, steps, terminates = world
-        me = agent.assemble(*fixed, tables)
-        out = out[: actions or len(out)]
-        for run in range(first, last):
+        fixed, tables, memory, at_birth, out, lives, keys, chances = mind
+        rule_tables, marks, models, steps, terminates = world
+        if few_actions and len(out) != few_actions:  # never so, but now the compiler knows the length
+            return
+        me = agent.assemble(*fixed, tables, len(out))
+        shown = marks.shape[1] if shows else 0
+        for run in range(first, last, turns):
+            count = 1 if turns == 1 else min(turns, last - run)
             for index in range(len(memory)):
                 memory[index] = at_birth[index]
-            model = run % models if models > 1 else 0
-            luck, choice = substream(substream(key, run), LUCK), substream(substream(key, run), CHOICE)
             for episode in range(episodes.shape[1]):
                 if stop[0]:
                     return
-                for index in range(len(marks)):
-                    marks[index] = 0
-                place = rule.begin(rule_tables, model, uniform(luck, steps))
-                state = state_seen(place, marks, shown)
-                total, notes, moves, t, ended = 0.0, 0.0, 0, 0, False
-                while t < steps and not ended:
-                    action = agent.choose(me, state, t, model, uniform(choice, t), out)
-                    before = place
-                    place, reward, note, ended = rule.move(rule_tables, model, marks, place, action, uniform(luck, t))
-                    next_state = state_seen(place, marks, shown)
-                    terminated = ended or (terminates and t + 1 == steps)
-                    agent.update(me, state, action, reward, next_state, terminated)
-                    if len(trials):
-                        trial = trials[run, episode, t]
-                        trial.state, trial.action, trial.reward = state, action, reward
-                        trial.next_state, trial.terminated = next_state, terminated
-                    total, notes, moves = total + reward, notes + note, moves + (place != before)
-                    state, t = next_state, t + 1
-                summary = episodes[run, episode]
-                summary.total, summary.length, summary.notes, summary.moves = total, t, notes, moves
-                summary.information = agent.information(me)
-                luck, choice = skip(luck, steps + 1), skip(choice, steps)
+                for turn in range(count):
+                    life, own_key = lives[turn], substream(key, run + turn)
+                    keys[2 * turn + LUCK] = skip(substream(own_key, LUCK), episode * (steps + 1))
+                    keys[2 * turn + CHOICE] = skip(substream(own_key, CHOICE), episode * steps)
+                    life.model = (run + turn) % models if models > 1 else 0
+                    life.total, life.notes, life.moves, life.length = 0.0, 0.0, 0, steps
+                    for index in range(marks.shape[1]):
+                        marks[turn, index] = 0
+                    life.place = rule.begin(rule_tables, life.model, uniform(keys[2 * turn + LUCK], steps))
+                alive = count
+                for t in range(steps):
+                    for index in range(2 * count):
+                        chances[index] = uniform(keys[index], t)
+                    for turn in range(count):
+                        life = lives[turn]
+                        if t >= life.length:
+                            continue
+                        model, before, state = life.model, life.place, state_seen(life.place, marks[turn], shown)
+                        action = agent.choose(me, state, t, model, chances[2 * turn + CHOICE], out)
+                        place, reward, note, ended = rule.move(
+                            rule_tables, model, marks[turn], before, action, chances[2 * turn + LUCK]
+                        )
+                        next_state = state_seen(place, marks[turn], shown)
+                        terminated = ended or (terminates and t + 1 == steps)
+                        agent.update(me, state, action, reward, next_state, terminated)
+                        if record:
+                            trial = trials[run + turn, episode, t]
+                            trial.state, trial.action, trial.reward = state, action, reward
+                            trial.next_state, trial.terminated = next_state, terminated
+                        life.total += reward
+                        life.notes += note
+                        life.moves += place != before
+                        life.place = place
+                        if ended:
+                            life.length, alive = t + 1, alive - 1
+                    if not alive:
+                        break
+                for turn in range(count):
+                    life, summary = lives[turn], episodes[run + turn, episode]
+                    summary.total, summary.length = life.total, life.length
+                    summary.notes, summary.moves = life.notes, life.moves
+                    summary.information = agent.information(me)
 
     return compiled.kernel(live, agent, rule)
 
 
-def run(mind: Mind, world: World, rule: Rule, key: np.uint64, episodes: Any, trials: Any) -> None:
-    """Fill `episodes`, shape (runs, episodes), and `trials` unless it is empty."""
+def run(mind: Mind, world: World, rule: Rule, key: np.uint64, episodes: Any, trials: Any) -> list[Any]:
+    """Fill `episodes`, shape (runs, episodes), and `trials` unless it is empty. Return the last run's tables."""
     layout, stop = world.layout, np.zeros(1)
-    steps = layout.steps or 0
-    kernel = _kernel(mind.parts, rule.begin, rule.move, 0)
+    steps, turns = layout.steps or 0, 1 if mind.tables else TURNS
+    shape = Shape(turns, layout.actions * (layout.actions <= 8), len(layout.shape) > 1, bool(len(trials)))
+    kernel = _kernel(mind.parts, rule.begin, rule.move, shape)
     at_birth = np.concatenate([np.zeros(0), *(table.ravel() for table in mind.tables)])
     edges = np.cumsum([0, *(table.size for table in mind.tables)]).tolist()
+    blanks = [at_birth, np.zeros((turns, rule.marks), np.uint8), np.zeros(layout.actions), np.zeros(turns, LIFE)]
+    blanks += [np.zeros(2 * turns, np.uint64), np.zeros(2 * turns)]
+    learnt: list[Any] = []
 
     def work(first: int, last: int) -> None:
-        memory = compiled.scratch(at_birth)
+        memory, marks, *workspace = map(compiled.scratch, blanks)
         tables = tuple(memory[edges[i] : edges[i + 1]].reshape(it.shape) for i, it in enumerate(mind.tables))
-        marks = compiled.scratch(np.zeros(rule.marks, np.uint8))
-        own_mind = (mind.fixed, tables, memory, at_birth, compiled.scratch(np.zeros(layout.actions)))
-        own_world = (rule.tables, marks, len(layout.shape) - 1, world.models, steps, steps == layout.clock - 1)
-        kernel(own_mind, own_world, key, first, last, episodes, trials, stop)
+        own_world = (rule.tables, marks, world.models, steps, steps == layout.clock - 1)
+        kernel((mind.fixed, tables, memory, at_birth, *workspace), own_world, key, first, last, episodes, trials, stop)
+        if last == len(episodes):
+            learnt.extend(tables)
 
-    step_cost = 5 * layout.actions + at_birth.size // layout.states
+    step_cost = 2 * layout.actions + 4 * at_birth.size // layout.states
     compiled.in_parallel(work, len(episodes), episodes.shape[1] * steps * step_cost + at_birth.size, stop)
+    return learnt

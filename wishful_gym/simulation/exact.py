@@ -28,7 +28,7 @@ def expected_return(agent: Any, env: Env | MDP | World, *, deterministic: bool =
 
 
 def can_be_scored_exactly(agent: Any) -> bool:
-    return isinstance(agent, PolicyAgent) and agent.mind() is not None
+    return isinstance(agent, PolicyAgent) and agent.is_plain_policy
 
 
 def meet(agent: Any, env: Env | MDP | World, deterministic: bool) -> tuple[Any, World]:

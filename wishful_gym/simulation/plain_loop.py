@@ -29,8 +29,8 @@ class _ModelAgent:
 
 def run(
     agent: Any, env: Any, world: World, key: np.uint64, episodes: Any, trials: Any, deterministic: bool
-) -> None:
-    """Fill `episodes`, shape (runs, episodes), and `trials` unless it is empty."""
+) -> Any:
+    """Fill `episodes`, shape (runs, episodes), and `trials` unless it is empty. Return the last run's agent."""
     env, layout = copy.deepcopy(env), world.layout
     per_place = math.prod(layout.shape[1:]) if world.rule else 1
     for run in range(len(episodes)):
@@ -56,6 +56,7 @@ def run(
                     raise RuntimeError(f"an episode has not ended after {t:,} steps: give the env a TimeLimit")
             information = own.information() if hasattr(own, "information") else math.nan
             episodes[run, episode] = total, t, notes, moves, information
+    return own
 
 
 def _newborn(agent: Any, seed: int, deterministic: bool) -> Any:

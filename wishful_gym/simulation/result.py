@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -55,6 +55,8 @@ class Result:
     """A choice rule's mutual information after the episode. NaN for other agents."""
     compiled: bool
     """Whether the compiled loop ran, rather than the plain one."""
+    last_agent: Any
+    """The agent as the last run left it."""
     recorded: np.ndarray | None = None
 
     @property

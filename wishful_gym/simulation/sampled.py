@@ -11,6 +11,7 @@ from wishful_gym.mdp.model import MDP
 from wishful_gym.simulation import compiled_loop, plain_loop
 from wishful_gym.simulation.exact import meet
 from wishful_gym.simulation.result import EPISODE, TRIAL, Result
+from wishful_gym.world import World
 from wishful_gym.wrappers import Env
 
 MAX_TOTAL_STEPS = 1e12  # hours of compiled steps
@@ -18,7 +19,7 @@ MAX_TOTAL_STEPS = 1e12  # hours of compiled steps
 
 def simulate(
     agent: Any,
-    env: Env | MDP,
+    env: Env | MDP | World,
     *,
     runs: int | None = None,
     episodes: int = 1,
@@ -49,14 +50,18 @@ def simulate(
 
     summaries, key = np.empty(lives, EPISODE), compiled.seed_key(seed)
     trials = np.zeros((*lives, steps or 0) if record else (0, 0, 0), TRIAL)
-    mind, rule = agent.mind() if isinstance(agent, Agent) else None, world.rule
+    mind, rule = agent.mind(steps or 0) if isinstance(agent, Agent) else None, world.rule
     if mind and rule:
-        compiled_loop.run(mind, world, rule, key, summaries, trials)
+        learnt = compiled_loop.run(mind, world, rule, key, summaries, trials)
+        last = agent.with_tables(learnt) if learnt else agent
     else:
-        live_env = TabularEnv(env) if isinstance(env, MDP) else env
-        plain_loop.run(agent, live_env, world, key, summaries, trials, deterministic)
+        live_env = TabularEnv(world.mdp) if isinstance(env, MDP | World) else env
+        last = plain_loop.run(agent, live_env, world, key, summaries, trials, deterministic)
 
-    offered = summaries["notes"] if world.notes_what_appeared else np.resize(world.most_return, (runs, 1))
-    share = summaries["total"] / np.where(offered > 0, offered, np.nan)
+    if world.notes_what_appeared:
+        offered = np.where(summaries["notes"] > 0, summaries["notes"], np.nan)
+    else:
+        offered = world.most_return[np.arange(runs) % world.models if world.models > 1 else [0], None]
+    share = summaries["total"] / offered
     totals, lengths, moves, information = (summaries[name] for name in ("total", "length", "moves", "information"))
-    return Result(totals, share, lengths, moves, information, bool(mind and rule), trials if record else None)
+    return Result(totals, share, lengths, moves, information, bool(mind and rule), last, trials if record else None)

@@ -1,0 +1,72 @@
+"""Our vector envs behind the interface of Stable-Baselines3, which rejects Gymnasium's."""
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from wishful_gym import checks
+from wishful_gym.envs.vector import WorldVectorEnv
+
+with checks.needing_extra("rl", "Stable-Baselines3"):
+    from stable_baselines3.common.vec_env import VecEnv, VecMonitor
+
+
+def make_sb3_vec_env(env_id: str, n_envs: int = 1, *, seed: int | None = None, **keywords: Any) -> VecEnv:
+    """Return `n_envs` copies of one of our worlds as a monitored Stable-Baselines3 `VecEnv`."""
+    envs = gym.make_vec(env_id, n_envs, "vector_entry_point", autoreset_mode="SameStep", **keywords)
+    if not isinstance(envs, WorldVectorEnv):
+        raise ValueError(f"{env_id} is not one of our worlds")
+    adapter = WorldVecEnv(envs)
+    if seed is not None:
+        adapter.seed(seed)
+    return VecMonitor(adapter)
+
+
+class WorldVecEnv(VecEnv):
+    """Adapts a `WorldVectorEnv` that resets in the same step."""
+
+    def __init__(self, envs: WorldVectorEnv) -> None:
+        self.envs, self._note = envs, envs.single.world.note
+        super().__init__(envs.num_envs, envs.single_observation_space, envs.single_action_space)
+        self.metadata = {**self.metadata, "render_fps": envs.metadata["render_fps"]}
+
+    def reset(self) -> Any:
+        observations, _ = self.envs.reset(seed=self._seeds)
+        self._reset_seeds()
+        self._reset_options()
+        return observations
+
+    def step_async(self, actions: Any) -> None:
+        self._actions = actions
+
+    def step_wait(self) -> Any:
+        observations, rewards, terminated, truncated, info = self.envs.step(self._actions)
+        key, dones = self._note, terminated | truncated
+        if key:
+            notes = np.where(dones, info["final_info"][key], info[key]) if "final_info" in info else info[key]
+            infos = [{key: note, "TimeLimit.truncated": False} for note in notes.tolist()]
+        else:
+            infos = [{"TimeLimit.truncated": False} for _ in range(self.num_envs)]
+        for index in np.flatnonzero(dones).tolist() if "final_obs" in info else ():
+            infos[index]["terminal_observation"] = info["final_obs"][index]
+            infos[index]["TimeLimit.truncated"] = bool(truncated[index])
+        return observations, rewards.astype(np.float32), dones, infos
+
+    def get_images(self) -> Any:
+        return self.envs.render()
+
+    def get_attr(self, attr_name: str, indices: Any = None) -> list[Any]:
+        return [getattr(self.envs.single, attr_name) for _ in self._get_indices(indices)]
+
+    def set_attr(self, attr_name: str, value: Any, indices: Any = None) -> None:
+        raise AttributeError(f"cannot set {attr_name}: the copies share one world, fixed when it is made")
+
+    def env_method(self, method_name: str, *arguments: Any, indices: Any = None, **keywords: Any) -> list[Any]:
+        raise AttributeError(f"cannot call {method_name}: the copies are columns of one array, not objects")
+
+    def env_is_wrapped(self, wrapper_class: Any, indices: Any = None) -> list[bool]:
+        return [False for _ in self._get_indices(indices)]
+
+    def close(self) -> None:
+        self.envs.close()

@@ -1,0 +1,148 @@
+"""TensorBoard runs, with the tags of Stable-Baselines3 wherever the meaning is the same."""
+
+import collections
+import io
+import math
+import time
+import uuid
+from pathlib import Path
+from typing import Any, Self, SupportsFloat
+
+import gymnasium as gym
+
+from wishful_gym.agents import Agent, Learner
+from wishful_gym.agents.policies import PolicyAgent
+from wishful_gym.mdp.induction import solve
+from wishful_gym.simulation.exact import can_be_scored_exactly, expected_return
+from wishful_gym.storage import PathLike
+from wishful_gym.world import world_of
+from wishful_gym.wrappers import Env
+
+MOST_STATES_DRAWN = 1000
+
+
+class Log:
+    """One TensorBoard run. With no folder it writes nothing."""
+
+    def __init__(self, folder: PathLike | None) -> None:
+        self.is_open = folder is not None
+        if folder is not None:
+            from tensorboard.summary.writer.record_writer import RecordWriter
+
+            Path(folder).mkdir(parents=True, exist_ok=True)
+            path = Path(folder, f"events.out.tfevents.{int(time.time())}.{uuid.uuid4().hex[:8]}")
+            self._writer = RecordWriter(path.open("wb"))
+            self._write(0, file_version="brain.Event:2")
+
+    def scalar(self, tag: str, value: float, step: int) -> None:
+        if self.is_open and not math.isnan(value):
+            self._write(step, summary={"value": [{"tag": tag, "simple_value": float(value)}]})
+
+    def evaluation(self, value: float, optimum: float | None, step: int) -> None:
+        self.scalar("eval/mean_reward", value, step)
+        self.scalar("eval/gap_to_optimum", math.nan if optimum is None else optimum - value, step)
+
+    def returns(self, value: float, optimum: float | None, step: int, length: float = math.nan) -> None:
+        """Log the mean return of an agent whose experience is also its evaluation."""
+        self.scalar("rollout/ep_rew_mean", value, step)
+        self.scalar("rollout/ep_len_mean", length, step)
+        self.evaluation(value, optimum, step)
+
+    def hparams(self, values: dict[str, Any]) -> None:
+        if self.is_open:
+            from tensorboard.plugins.hparams.summary_v2 import hparams_pb
+
+            plain = {name: it if isinstance(it, bool | int | float) else str(it) for name, it in values.items()}
+            self._write(0, summary=hparams_pb(plain))
+
+    def policy(self, agent: Any, step: int) -> None:
+        """Log a picture of the agent's policy, if it has one that can be drawn."""
+        drawable = isinstance(agent, PolicyAgent | Learner) and agent.world.models == 1
+        if self.is_open and drawable and agent.world.layout.shape and agent.states <= MOST_STATES_DRAWN:
+            from wishful_gym.report import plots
+
+            figure, file = plots.policy(agent), io.BytesIO()
+            figure.savefig(file, format="png", dpi=80)
+            width, height = (80 * figure.get_size_inches()).astype(int).tolist()
+            image = {"width": width, "height": height, "colorspace": 4, "encoded_image_string": file.getvalue()}
+            self._write(step, summary={"value": [{"tag": "policy", "image": image}]})
+
+    def flush(self) -> None:
+        if self.is_open:
+            self._writer.flush()
+
+    def close(self) -> None:
+        if self.is_open:
+            self.is_open = False
+            self._writer.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Log, (None,)  # copies, such as `simulate` makes, stay out of the run
+
+    def _write(self, step: int, **content: Any) -> None:
+        from tensorboard.compat.proto.event_pb2 import Event
+
+        self._writer.write(Event(wall_time=time.time(), step=step, **content).SerializeToString())
+
+
+class LogEpisodes(gym.Wrapper[Any, Any, Any, Any]):
+    """Logs your own loop to TensorBoard as `wishful-gym run` would. Close the env to add the policy's picture.
+
+    Args:
+        folder: the run's own folder.
+        agent: if given, its keywords, mutual information and policy are logged too.
+        window: the number of latest episodes in each mean.
+    """
+
+    def __init__(self, env: Env, folder: PathLike, agent: Any = None, *, window: int = 100) -> None:
+        super().__init__(env)
+        if any(Path(folder).glob("events.out.tfevents.*")):
+            # Two runs in one folder would be drawn as one zigzag, so number them as Stable-Baselines3 does.
+            folder = next(path for n in range(2, 10**9) if not (path := Path(f"{folder}_{n}")).exists())
+        self.folder, self._agent, self._world = Path(folder), agent, world_of(env)
+        self._optimum = float(solve(self._world.mdp).start_value) if self._world.has_mdp else None
+        exact = self._world.has_mdp and can_be_scored_exactly(agent)
+        self._exact = float(expected_return(agent, self._world)) if exact else None
+        self._latest: collections.deque[tuple[float, int]] = collections.deque(maxlen=window)
+        self._return, self._length, self._steps, self._logged = 0.0, 0, 0, 0
+        self._log = Log(folder)
+        names = {"world": env.spec.id if env.spec else type(env.unwrapped).__name__, "agent": type(agent).__name__}
+        self._log.hparams(names | (agent.parameters() if isinstance(agent, Agent) else {}))
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        self._return, self._length = 0.0, 0
+        return self.env.reset(seed=seed, options=options)
+
+    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
+        outcome = self.env.step(action)
+        self._return += float(outcome[1])
+        self._length += 1
+        if outcome[2] or outcome[3]:
+            self._latest.append((self._return, self._length))
+            self._steps += self._length
+            if self._steps > 1.005 * self._logged:  # thins a long run to what a chart can show
+                self._record()
+        return outcome
+
+    def close(self) -> None:
+        if self._steps > self._logged:
+            self._record()
+        self._log.policy(self._agent, self._steps)
+        self._log.close()
+        super().close()
+
+    def _record(self) -> None:
+        self._logged = step = self._steps
+        mean, length = (sum(column) / len(self._latest) for column in zip(*self._latest, strict=True))
+        self._log.scalar("rollout/ep_rew_mean", mean, step)
+        self._log.scalar("rollout/ep_len_mean", length, step)
+        self._log.evaluation(mean if self._exact is None else self._exact, self._optimum, step)
+        if isinstance(self._agent, Learner):
+            self._log.scalar("agent/mutual_information", self._agent.information(), step)
+        self._log.flush()

@@ -1,0 +1,64 @@
+"""From the samples of cells to the rows of a result table."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from wishful_gym.checks import Floats
+from wishful_gym.experiments.cells import Score
+from wishful_gym.experiments.plan import Setting
+from wishful_gym.simulation.result import Estimate
+
+MEASURES = ("return", "share", "final_return", "deterministic_return", "information", "moving")
+WITH_INTERVAL = ("return", "gain")
+
+
+def pooled(trainings: list[Score]) -> Score:
+    """Return the score of an agent whose samples are its independent trainings."""
+    samples = {name: np.concatenate([one.samples[name] for one in trainings]) for name in trainings[0].samples}
+    return Score(samples, trainings[0].facts)
+
+
+def names(world: Setting, agent: Setting) -> dict[str, Any]:
+    own = {f"agent_{name}" if name in world.columns else name: value for name, value in agent.columns.items()}
+    return {"world": world.label, **world.columns, "agent": agent.label, **own}
+
+
+def measures(score: Score) -> dict[str, Any]:
+    row = {"method": score.facts["method"], "n": len(score.samples["return"])}
+    for name in MEASURES:
+        if name in score.samples:
+            row |= _columns(name, _estimate(score.samples[name], score))
+    if (optimum := score.facts["optimum"]) is not None:
+        row |= {"optimum": optimum, "gap": optimum - row["return"]}
+    return row | ({"timesteps": score.facts["timesteps"]} if "timesteps" in score.facts else {})
+
+
+def gains(score: Score, baseline: Score) -> dict[str, float]:
+    """Return the differences from a baseline in return and in share: paired, where samples correspond."""
+    row: dict[str, float] = {}
+    for name, measure in (("gain", "return"), ("share_gain", "share")):
+        own, other = score.samples[measure], baseline.samples[measure]
+        if len(own) == len(other) > 1 or score is baseline:
+            difference = Estimate(0.0, 0.0, len(own)) if score is baseline else Estimate.of(own - other)
+        else:
+            first, second = _estimate(own, score), _estimate(other, baseline)
+            count = min((one.count for one in (first, second) if one.standard_error), default=1)
+            difference = Estimate(first.mean - second.mean, math.hypot(first[1], second[1]), count)
+        row |= _columns(name, difference)
+    return row
+
+
+def _estimate(samples: Floats, score: Score) -> Estimate:
+    is_certain = len(samples) == 1 and score.facts["method"] == "exact"
+    return Estimate(float(samples[0]), 0.0, 1) if is_certain else Estimate.of(samples)
+
+
+def _columns(name: str, estimate: Estimate) -> dict[str, float]:
+    if math.isnan(estimate.mean):
+        return {}
+    columns = {name: estimate.mean, f"{name}_se": estimate.standard_error}
+    if name in WITH_INTERVAL:
+        columns[f"{name}_low"], columns[f"{name}_high"] = estimate.interval
+    return columns

@@ -1,0 +1,1 @@
+"""The two papers: their experiments, claims and figures."""

@@ -1,0 +1,1 @@
+"""Belavkin (2005): learners who choose by chance."""

@@ -1,0 +1,57 @@
+"""Tuned settings for the Stable-Baselines3 baselines, and the policies that they learnt, as small tables."""
+
+import inspect
+import json
+import tomllib
+from importlib import resources
+from typing import Any
+
+import numpy as np
+
+from wishful_gym import checks, storage
+from wishful_gym.agents import FixedPolicy
+from wishful_gym.wrappers import Env
+
+ALGORITHMS = ("PPO", "A2C", "DQN")
+# Keywords that change nothing about what a policy should do.
+_IMMATERIAL = {"render_mode", "reward_unit", "jobs", "steps"}
+
+
+def settings(name: str, env_id: str) -> dict[str, Any]:
+    """Return an algorithm's tuned settings for a world, as `wg.sweep` takes them. Empty if it has none."""
+    tuned = tomllib.loads((resources.files(__name__) / "settings.toml").read_text(encoding="utf-8"))
+    family = next((it for it in tuned.values() if env_id.rpartition(":")[2] in it["worlds"]), {})
+    return dict(family.get(_algorithm(name), {}))
+
+
+def load(name: str, env: Env, *, training: int = 0, deterministic: bool = False, seed: int | None = None) -> FixedPolicy:
+    """Return a trained baseline as an agent. It needs neither torch nor Stable-Baselines3.
+
+    Args:
+        name: "ppo", "a2c" or "dqn".
+        env: one of the worlds on the leaderboard, from `gym.make`.
+        training: which of the five independent trainings to take.
+        deterministic: take the policy's most likely action rather than sampling it.
+    """
+    with resources.as_file(resources.files(__name__) / "policies.npz") as path:
+        worlds = storage.read_archive(path, "zoo")["worlds"]
+    for world in worlds:
+        if _is_made_like(env, world["id"], world["keywords"]):
+            tables = world["policies"][_algorithm(name)]
+            table = tables[checks.whole("training", training, 0, len(tables) - 1)]
+            return FixedPolicy(env, table.argmax(axis=-1) if deterministic else table, seed=seed)
+    known = "; ".join(f"{world['id']} {json.dumps(world['keywords'])}" for world in worlds)
+    raise ValueError(f"the zoo has no policy for this env. It has them for: {known}")
+
+
+def _algorithm(name: str) -> str:
+    return checks.one_of("baseline", str(name).upper(), ALGORITHMS)
+
+
+def _is_made_like(env: Env, env_id: str, keywords: dict[str, Any]) -> bool:
+    spec = getattr(getattr(env, "unwrapped", None), "spec", None)
+    if spec is None or spec.id != env_id:
+        return False
+    defaults = {name: it.default for name, it in inspect.signature(type(env.unwrapped)).parameters.items()}
+    wanted, given = defaults | keywords, defaults | spec.kwargs
+    return all(np.array_equal(wanted[name], given[name]) for name in defaults.keys() - _IMMATERIAL)
