@@ -123,6 +123,7 @@ class World:
 
     @property
     def state_names(self) -> list[str]:
+        fits_in_memory("a name for each state", 100 * self.layout.states)
         return [f"state {state}" for state in range(self.layout.states)]
 
     @property

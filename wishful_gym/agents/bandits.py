@@ -10,7 +10,7 @@ from wishful_gym import checks
 from wishful_gym.agents.beta import chance_of_being_largest, draw_beta
 from wishful_gym.agents.choosing import greedy, total_of
 from wishful_gym.agents.learner import Learner
-from wishful_gym.agents.parameters import constant, table
+from wishful_gym.agents.parameters import SLIP_RANGE, constant, parameter, table
 from wishful_gym.checks import Floats
 from wishful_gym.compiled import substream
 
@@ -50,6 +50,8 @@ class Bandit(Learner):
 
 class UCB(Bandit):
     """Tries each action once, then takes the highest mean + reward range * sqrt(2 ln n(s) / n(s, a))."""
+
+    slip: float = parameter(0.0, 0, 1, fit_range=SLIP_RANGE)  # fitted by default: the rule itself never errs
 
     def probabilities(self, state: int, out: Floats) -> None:
         doubt = 2 * math.log(max(1.0, total_of(self.tries[state])))

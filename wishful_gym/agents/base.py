@@ -32,6 +32,12 @@ class Mind(NamedTuple):
     tables: tuple[Floats, ...]
     """The arrays that `update` writes to."""
 
+    def own_memory(self) -> tuple[Floats, tuple[Floats, ...]]:
+        """Return a copy of the tables for one thread: as one flat array, and as views of it."""
+        memory = compiled.scratch(np.concatenate([np.zeros(0), *(table.ravel() for table in self.tables)]))
+        pieces = np.split(memory, np.cumsum([table.size for table in self.tables], dtype=int))
+        return memory, tuple(piece.reshape(table.shape) for piece, table in zip(pieces, self.tables, strict=False))
+
 
 def pick(probabilities: Any, chance: float) -> int:
     """Return the action on which a chance in [0, 1) falls. Rounding never selects an impossible one."""

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from wishful_gym import checks
 from wishful_gym.agents.choosing import greedy, normalise, total_of
 from wishful_gym.agents.learner import Learner
-from wishful_gym.agents.parameters import constant, option, parameter, table
+from wishful_gym.agents.parameters import SLIP_RANGE, constant, option, parameter, table
 from wishful_gym.checks import TIE_TOLERANCE, Floats
 from wishful_gym.mdp.lotteries import Lotteries, lottery_mdp
 
@@ -97,6 +97,8 @@ UTILITY, REWARD, ARRIVALS, RANKED = range(4)
 
 class MaxExpectedUtility(ChoiceRule):
     """Takes the action with the highest expected utility, and splits ties evenly."""
+
+    slip: float = parameter(0.0, 0, 1, fit_range=SLIP_RANGE)  # fitted by default: the rule itself never errs
 
     def probabilities(self, state: int, out: Floats) -> None:
         for action in range(self.actions):

@@ -10,7 +10,7 @@ import numpy as np
 from wishful_gym import checks, compiled
 from wishful_gym.agents.base import Agent, Mind
 from wishful_gym.agents.form import Calls, form_of
-from wishful_gym.agents.parameters import parameter
+from wishful_gym.agents.parameters import SLIP_RANGE, parameter
 from wishful_gym.agents.policies import FixedPolicy
 from wishful_gym.checks import MAX_MAGNITUDE, Floats
 from wishful_gym.world import checked_action
@@ -27,7 +27,7 @@ class Learner(Agent):
         slip: the chance of taking one of the other actions instead.
     """
 
-    slip: float = parameter(0.0, 0, 1, fit_range=(0, 0.5), free=False)
+    slip: float = parameter(0.0, 0, 1, fit_range=SLIP_RANGE, free=False)
 
     def begin(self) -> None:
         """Fill any table that does not start at zero."""

@@ -8,6 +8,8 @@ from typing import Any
 from wishful_gym import checks
 from wishful_gym.checks import MAX_MAGNITUDE
 
+SLIP_RANGE = (0.001, 1.0)  # for fitting; an estimate of 0 would make any later slip impossible
+
 
 @dataclass(frozen=True)
 class Parameter:

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from wishful_gym import checks
 from wishful_gym.agents.beliefs import believed_mdp
-from wishful_gym.agents.parameters import constant, option, parameter
+from wishful_gym.agents.parameters import SLIP_RANGE, constant, option, parameter
 from wishful_gym.agents.policies import PolicyAgent
 from wishful_gym.checks import Floats
 from wishful_gym.mdp.induction import induct
@@ -46,7 +46,7 @@ class Planner(PolicyAgent):
     discount: float = parameter(1.0, 0, 1, free=False)
     leaf: str | ArrayLike | None = None
     temperature: float = parameter(0.0, 0, np.inf, fit_range=(0.001, 100), free=False, scale="log")
-    slip: float = parameter(0.0, 0, 1, fit_range=(0, 0.5))
+    slip: float = parameter(0.0, 0, 1, fit_range=SLIP_RANGE)
     believed: MDP = constant()
 
     def prepare(self) -> None:

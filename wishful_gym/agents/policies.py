@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from wishful_gym import checks, compiled
 from wishful_gym.agents.base import Agent, Mind, pick
-from wishful_gym.agents.parameters import constant, parameter
+from wishful_gym.agents.parameters import SLIP_RANGE, constant, parameter
 from wishful_gym.checks import Floats
 from wishful_gym.mdp.model import MDP
 from wishful_gym.mdp.policy import Policy, slipped
@@ -142,7 +142,7 @@ class FixedPolicy(PolicyAgent):
     """
 
     choices: ArrayLike = None  # type: ignore[assignment]
-    slip: float = parameter(0.0, 0, 1)
+    slip: float = parameter(0.0, 0, 1, fit_range=SLIP_RANGE)
 
     def __init__(
         self, env: Env | MDP | World, choices: ArrayLike, *, slip: float = 0.0, seed: int | None = None

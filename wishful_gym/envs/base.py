@@ -88,7 +88,10 @@ class WorldEnv(gym.Env[Any, Any]):
             return None
         if self._t < 0:
             raise gym.error.ResetNeeded("render() was called before reset()")
-        return self.show(Scene(self._place, self._marks, self._past))
+        return self.show(self.scene())
+
+    def scene(self) -> Scene:
+        return Scene(self._place, self._marks, self._past)
 
     def show(self, scene: Scene) -> str | Frame:
         timeline = self.timeline(scene)

@@ -11,9 +11,12 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.envs.registration import load_env_creator
 
+import wishful_gym
 from wishful_gym import agents, checks, zoo
 from wishful_gym.agents import Agent
 from wishful_gym.agents.parameters import parameters_of
+from wishful_gym.experiments.calls import parse_call
+from wishful_gym.wrappers import Env
 from wishful_gym.zoo import ALGORITHMS
 
 AGENTS: dict[str, type[Agent]] = {
@@ -106,6 +109,19 @@ def world_id(env_id: str) -> str:
     if name.lower() not in known:
         raise ValueError(checks.unknown("world", name, gym.registry).partition(" Choose from")[0])
     return module + colon + known[name.lower()]
+
+
+def make_world(call: str) -> Env:
+    """Make the env that a text such as "JobMarket-v0(years=20)" spells."""
+    name, keywords = parse_call(call)
+    known = world_keywords(name)
+    for keyword in keywords if known is not None else ():
+        checks.one_of(f"parameter of {name}", keyword, [*(known or ()), "max_episode_steps"])
+    return gym.make(world_id(name), **keywords)
+
+
+def is_our_world(call: str) -> bool:
+    return call.partition("(")[0] in wishful_gym.WORLDS
 
 
 def world_keywords(env_id: str) -> dict[str, Any] | None:

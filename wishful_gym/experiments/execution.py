@@ -1,18 +1,48 @@
 """Scoring a stream of cells, here or on any `concurrent.futures.Executor`."""
 
 import collections
+import multiprocessing
+import signal
 import tempfile
 from collections.abc import Iterable, Iterator
 from concurrent import futures
+from contextlib import contextmanager
 from pathlib import Path
 
 import cloudpickle
 
+from wishful_gym import checks
 from wishful_gym.experiments.cells import Cell, Progress, Score, score
 from wishful_gym.experiments.store import Store
 
 Outcome = Score | Exception
 WINDOW = 256  # cells under way or awaiting their turn: more than there are workers, and few enough to hold
+
+
+@contextmanager
+def executor_for(workers: int | None, scheduler: str | None) -> Iterator[futures.Executor | None]:
+    """Yield a pool of local processes, the executor of the Dask cluster at an address, or None."""
+    if workers and scheduler:
+        raise ValueError("give --workers or --scheduler, not both")
+    if scheduler:
+        with checks.needing_extra("cluster", "Dask"):
+            from distributed import Client
+        with Client(scheduler, timeout=10) as client:
+            yield client.get_executor(pure=False)
+    elif workers:
+        others = set(multiprocessing.active_children())
+        # Workers leave Ctrl-C to this process, which ends them rather than wait for a long training.
+        pool = futures.ProcessPoolExecutor(
+            workers, multiprocessing.get_context("spawn"), signal.signal, (signal.SIGINT, signal.SIG_IGN)
+        )
+        try:
+            yield pool
+        finally:
+            for worker in set(multiprocessing.active_children()) - others:
+                worker.terminate()
+            pool.shutdown(cancel_futures=True)
+    else:
+        yield None
 
 
 def here(cells: Iterable[Cell], store: Store | None, progress: Progress) -> Iterator[tuple[Cell, Outcome]]:

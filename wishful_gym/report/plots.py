@@ -66,13 +66,14 @@ def lines(
 def heat_map(
     table: pd.DataFrame, x: str = "horizon", y: str = "bias", value: str = "gain", *, panel: str | None = None
 ) -> Figure:
-    """Colour a grid of `x` and `y` by `value`: blue above zero and red below."""
+    """Colour a grid of `x` and `y` by `value`: blue above zero, and red below."""
     groups = _panels_of(table, panel, [x, y, value], [x, y])
     figure, axes = panels(len(groups), size=(5.6, 3.6))
     reach = float(table[value].abs().max()) or 1.0
     for one, (title, rows) in zip(axes, groups, strict=True):
         grid = rows.pivot(index=y, columns=x, values=value)
-        image = _grid(one, grid.to_numpy(float), list(grid.columns), list(grid.index), "RdBu", -reach, reach)
+        scale = ("RdBu", -reach) if table[value].min() < 0 else ("Blues", 0)
+        image = _grid(one, grid.to_numpy(float), list(grid.columns), list(grid.index), *scale, reach)
         one.set(xlabel=plain(x), ylabel=plain(y), title=plain(title))
     figure.colorbar(image, ax=axes, label=plain(value))
     return figure
@@ -170,7 +171,7 @@ def _scale(axes: Axes, column: "pd.Series[Any]") -> None:
     if len(values) > 3 and values[0] > 0 and values[-1] >= 16 * values[0] and np.median(values) < values[-1] / 4:
         axes.set_xscale("log")
         axes.minorticks_off()
-    if 0 < len(values) <= 10:
+    if 0 < len(values) <= 10 and all(len(f"{value:g}") <= 5 for value in values):
         spread = axes.xaxis.get_transform().transform(values.astype(float))
         roomy = np.append(np.diff(spread) > np.ptp(spread) / 20, True)
         axes.set_xticks(values[roomy], [f"{value:g}" for value in values[roomy]])

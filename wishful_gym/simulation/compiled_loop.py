@@ -103,15 +103,14 @@ def run(mind: Mind, world: World, rule: Rule, key: np.uint64, episodes: Any, tri
     steps, turns = layout.steps or 0, 1 if mind.tables else TURNS
     shape = Shape(turns, layout.actions * (layout.actions <= 8), len(layout.shape) > 1, bool(len(trials)))
     kernel = _kernel(mind.parts, rule.begin, rule.move, shape)
-    at_birth = np.concatenate([np.zeros(0), *(table.ravel() for table in mind.tables)])
-    edges = np.cumsum([0, *(table.size for table in mind.tables)]).tolist()
-    blanks = [at_birth, np.zeros((turns, rule.marks), np.uint8), np.zeros(layout.actions), np.zeros(turns, LIFE)]
+    at_birth, _ = mind.own_memory()
+    blanks = [np.zeros((turns, rule.marks), np.uint8), np.zeros(layout.actions), np.zeros(turns, LIFE)]
     blanks += [np.zeros(2 * turns, np.uint64), np.zeros(2 * turns)]
     learnt: list[Any] = []
 
     def work(first: int, last: int) -> None:
-        memory, marks, *workspace = map(compiled.scratch, blanks)
-        tables = tuple(memory[edges[i] : edges[i + 1]].reshape(it.shape) for i, it in enumerate(mind.tables))
+        marks, *workspace = map(compiled.scratch, blanks)
+        memory, tables = mind.own_memory()
         own_world = (rule.tables, marks, world.models, steps, steps == layout.clock - 1)
         kernel((mind.fixed, tables, memory, at_birth, *workspace), own_world, key, first, last, episodes, trials, stop)
         if last == len(episodes):

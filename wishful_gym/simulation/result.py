@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from wishful_gym.checks import Floats
+from wishful_gym.world import World
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -57,7 +58,9 @@ class Result:
     """Whether the compiled loop ran, rather than the plain one."""
     last_agent: Any
     """The agent as the last run left it."""
-    recorded: np.ndarray | None = None
+    recorded: np.ndarray | None
+    """With `record=True`, each step's state, action, reward, next_state and terminated, along a third axis."""
+    world: World
 
     @property
     def mean(self) -> float:
@@ -76,16 +79,24 @@ class Result:
 
     def trials(self) -> "pd.DataFrame":
         """Return every step as a row of a trial file, which `wg.fit` reads. Needs `simulate(record=True)`."""
-        import pandas as pd
-
         if self.recorded is None:
             raise ValueError("the steps were not kept: pass record=True to simulate")
-        taken = np.arange(self.recorded.shape[-1]) < self.lengths[..., None]
-        subject, episode, t = np.nonzero(taken)
-        trial = taken.reshape(len(taken), -1).cumsum(axis=1).reshape(taken.shape)[taken] - 1
-        columns = {name: self.recorded[name][taken] for name in TRIAL.names or ()}
-        return pd.DataFrame({"subject": subject, "trial": trial, "episode": episode, "t": t, **columns})
+        return trial_table(self.recorded, self.lengths, self.world)
 
     def __repr__(self) -> str:
         (runs, episodes), (low, high) = self.returns.shape, self.interval
         return f"Result(mean={self.mean:.6g}, interval=({low:.6g}, {high:.6g}), {runs=}, {episodes=})"
+
+
+def trial_table(recorded: np.ndarray, lengths: Floats, world: World) -> "pd.DataFrame":
+    """Return recorded steps, shape (runs, episodes, steps), with a run as a subject and states and actions by name."""
+    import pandas as pd
+
+    taken = np.arange(recorded.shape[-1]) < lengths[..., None]
+    subject, episode, t = np.nonzero(taken)
+    trial = taken.reshape(len(taken), -1).cumsum(axis=1).reshape(taken.shape)[taken] - 1
+    columns: dict[str, Any] = {name: recorded[name][taken] for name in TRIAL.names or ()}
+    states, actions = pd.Index(world.state_names), pd.Index(world.action_names)
+    for name, labels in (("state", states), ("action", actions), ("next_state", states)):
+        columns[name] = pd.Categorical.from_codes(columns[name], labels)
+    return pd.DataFrame({"subject": subject, "trial": trial, "episode": episode, "t": t, **columns})

@@ -1,0 +1,1 @@
+"""Fitting agents to choices: trial files, likelihoods, model comparison and recovery."""

@@ -1,0 +1,154 @@
+"""A trial file as a table of text, with its columns found by name and its rows known by line."""
+
+import csv
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from wishful_gym import checks
+from wishful_gym.checks import Floats
+from wishful_gym.storage import PathLike
+
+NAMES = {
+    "subject": ("subject", "participant", "subj", "sub", "subjectid", "participantid", "subjid", "id"),
+    "block": ("block",),
+    "trial": ("trial", "trialnumber", "trialnum", "trialindex"),
+    "state": ("state", "condition", "stimulus", "job"),
+    "action": ("action", "choice", "response"),
+    "reward": ("reward", "win", "outcome", "payoff", "feedback"),
+    "episode": ("episode",),
+    "t": ("t", "year", "step"),
+    "next_state": ("nextstate",),
+    "terminated": ("terminated",),
+    "world": ("world",),
+}
+MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "<na>")
+Column = str | Sequence[str] | None
+
+
+class Sheet:
+    """The rows of a file or DataFrame. Every cell is stripped text, and a missing one is empty."""
+
+    def __init__(self, source: PathLike | pd.DataFrame) -> None:
+        is_file = not isinstance(source, pd.DataFrame)
+        cells = _read(Path(source)) if not isinstance(source, pd.DataFrame) else _as_text(source)
+        self.unit = f"{source}, line" if is_file else "row"
+        self.cells = cells.apply(lambda column: by_value(column, _clean))
+
+    def place(self, row: int) -> str:
+        return f"{self.unit} {row}"
+
+    def refuse(self, bad: "pd.Series[bool]", problem: str, values: "pd.Series[str] | None" = None) -> None:
+        """Raise for the first bad row, if there is one."""
+        if bad.any():
+            row = int(bad.idxmax())
+            more = f" ({bad.sum() - 1:,} more rows are like it)" if bad.sum() > 1 else ""
+            raise ValueError(f"{self.place(row)}: {problem.replace('{}', repr(values[row]) if values is not None else '')}{more}")
+
+    def named(self, name: str) -> "pd.Series[str]":
+        found = [index for index, column in enumerate(self.cells) if _key(column) == _key(name)]
+        if len(found) > 1:
+            raise ValueError(f"{len(found)} columns are named {name!r}")
+        if not found:
+            raise ValueError(checks.unknown("column", name, map(str, self.cells)))
+        return self.cells.iloc[:, found[0]]
+
+    def find(self, role: str, given: Column, taken: set[str]) -> "pd.Series[str] | None":
+        """Return the column for a role. Several given names are joined, so that together they identify."""
+        if given:
+            first, *rest = (self.named(name) for name in ([given] if isinstance(given, str) else given))
+            if not rest:
+                return first
+            escaped = [part.str.replace("/", "//") for part in (first, *rest)]
+            joined = escaped[0].str.cat(escaped[1:], sep="/")
+            return joined.where((pd.concat([first, *rest], axis=1) != "").all(axis=1), "")
+        present = [name for name in NAMES[role] if name in set(map(_key, self.cells)) - set(map(_key, taken))]
+        if len(present) > 1 and present[0] != NAMES[role][0] and present[1:] != ["id"]:
+            raise ValueError(f"the columns {' and '.join(present)} could each be the {role}: name it with --{role}")
+        return self.named(present[0]) if present else None
+
+    def select(self, where: Mapping[str, Any]) -> None:
+        for name, wanted in where.items():
+            column = by_value(self.named(name), canonical)
+            values = [canonical(str(value)) for value in (wanted if isinstance(wanted, list | tuple) else [wanted])]
+            for value in values:
+                if not (column == value).any():
+                    raise ValueError(f"no row has {name} = {value}; it takes {', '.join(column.unique()[:10])}")
+            self.cells = self.cells[column.isin(values)]
+
+    def numbers(self, column: "pd.Series[str]", needed: "pd.Series[bool] | bool" = True) -> Floats:
+        """Return a column as numbers, with decimal points or commas. Where not needed, an empty cell is 0."""
+        name, distinct = str(column.name), pd.Series(column.unique())
+        commas = distinct[distinct.str.contains(",")]
+        if len(commas) and commas.str.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}").all():
+            self.refuse(column.isin(commas), f"the comma in {name} {{}} could mark decimals or thousands", column)
+        values = by_value(column, _number).astype(float)
+        self.refuse((column == "") & needed, f"{name} is empty")
+        self.refuse((column != "") & ~(values.abs() <= checks.MAX_MAGNITUDE), f"{name} {{}} is not a number", column)
+        return values.fillna(0.0).to_numpy(np.float64)
+
+
+def by_value(column: "pd.Series[Any]", function: Any) -> "pd.Series[Any]":
+    """Map a column through a function, calling it once for each distinct value."""
+    codes, distinct = pd.factorize(column, use_na_sentinel=False)
+    return pd.Series(np.array([function(it) for it in distinct], object)[codes], column.index, object, column.name)
+
+
+def canonical(text: str) -> str:
+    """Return one spelling for a label or a number, so that "Left" is "left" and "1.0" is "1"."""
+    number = _number(text)
+    return f"{number:.15g}" if np.isfinite(number) else text.strip().casefold()
+
+
+def _number(text: str) -> float:
+    try:
+        return float({"true": "1", "false": "0"}.get(text.lower(), text).replace(",", "."))
+    except ValueError:
+        return np.nan
+
+
+def _clean(cell: Any) -> str:
+    text = "" if pd.isna(cell) else str(cell).strip()
+    text = re.sub(r"^'(?=[=+\-@])", "", text)  # as our own tables guard against spreadsheets
+    return "" if text.lower() in MISSING else text
+
+
+def _key(name: Any) -> str:
+    return re.sub(r"[\s_.-]", "", str(name).casefold())
+
+
+def _as_text(table: pd.DataFrame) -> pd.DataFrame:
+    return table.reset_index(drop=not any(table.index.names)).dropna(how="all").astype(object)
+
+
+def _read(path: Path) -> pd.DataFrame:
+    checks.fits_in_memory(f"reading {path}", 60 * path.stat().st_size)
+    hint = "The first line must name the columns: delete any title or empty line above it."
+    try:
+        rows = pd.read_csv(
+            path,
+            sep=None,
+            engine="python",
+            encoding="utf-8-sig",
+            header=None,
+            dtype=object,
+            keep_default_na=False,
+            skip_blank_lines=False,
+        )
+    except UnicodeError:
+        raise ValueError(f"{path} is not UTF-8 text: save it as CSV UTF-8") from None
+    except (csv.Error, ValueError) as error:
+        raise ValueError(f"{path} is not a table with one field for each column ({error}). {hint}") from None
+    rows.index += 1
+    filled = rows.apply(lambda column: by_value(column, _clean) != "").sum(axis=1)
+    if not (filled > 1).any():
+        raise ValueError(f"{path} has no row with two or more fields. {hint}")
+    header = (filled > 1).idxmax()
+    body = rows[(rows.index > header) & (filled > 0)].set_axis([_clean(name) for name in rows.loc[header]], axis=1)
+    if len(short := body.index[body.isna().any(axis=1)]):
+        raise ValueError(f"{path}, line {short[0]}: it has fewer fields than line {header}, which names the columns")
+    return body

@@ -1,0 +1,149 @@
+"""Finding the parameters of highest likelihood: by gradient where that is smooth, on a grid where it is not."""
+
+import itertools
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import optimize, sparse
+
+from wishful_gym import checks
+from wishful_gym.checks import Floats
+from wishful_gym.fitting.likelihoods import FLOOR, Likelihood, Objective, log_likelihoods
+from wishful_gym.fitting.models import Model
+from wishful_gym.mdp.policy import slipped
+
+SAME = 1e-6  # log-likelihoods this close are equal
+INDISTINGUISHABLE = 1.92  # half the 95% point of chi-squared with one degree of freedom
+MOST_GRID_POINTS = 10_000
+
+
+class Found(NamedTuple):
+    values: dict[str, float]
+    """One set of parameters that reaches the maximum."""
+    columns: dict[str, Any]
+    """What can be said of them: no value for a parameter on a plateau, and any ranges and flags."""
+
+
+def starting_points(count: int, dimensions: int, seed: int) -> Floats:
+    """Return a Latin hypercube: each parameter starts once in each of `count` equal parts of its range."""
+    generator = np.random.default_rng(seed)
+    parts = generator.permuted(np.tile(np.arange(count), (dimensions, 1)), axis=1).T
+    return np.asarray((parts + generator.uniform(0.1, 0.9, parts.shape)) / count)
+
+
+def minimise(objective: Objective, starts: Floats) -> Any:
+    """Return the best of L-BFGS-B's results from each start, within the unit cube."""
+    latest: list[Any] = [None]
+
+    def value(positions: Floats) -> float:
+        loss, latest[0] = objective(positions)
+        return loss
+
+    # SciPy asks for the gradient right after the value. Handing both back together would cost it a lookup.
+    bounds = [(0, 1)] * starts.shape[1]
+    results = (optimize.fmin_l_bfgs_b(value, start, lambda _: latest[0], bounds=bounds) for start in starts)
+    return min(results, key=lambda result: result[1])[:2]
+
+
+def by_gradient(likelihood: Likelihood, choices: np.ndarray, starts: Floats) -> Found:
+    model = likelihood.model
+    if not model.free:
+        return Found({}, {})
+    if whole := [name for name, span in model.free.items() if span.whole]:
+        raise ValueError(f"{whole[0]} is a whole number: fit one agent for each of its values")
+    objective = likelihood.objective(choices)
+    best, loss = minimise(objective, starts)
+    values, flat = model.values(best), []
+    for name, step in zip(model.free, 0.02 * np.eye(len(best)), strict=True):
+        if all(abs(objective(np.clip(best + sign * step, 0, 1))[0] - loss) < SAME for sign in (-1, 1)):
+            flat.append(name)
+    at_bound = [name for name, position in zip(model.free, best, strict=True) if min(position, 1 - position) < 1e-4]
+    return Found(values, _columns(values, flat, at_bound))
+
+
+def on_grid(likelihood: Likelihood, people: list[np.ndarray]) -> list[Found]:
+    """Fit an agent that follows a table. Whole ranges of its parameters give the same plan, and so no gradient."""
+    model = likelihood.model
+    axes = _axes(model)
+    points = list(itertools.product(*axes.values()))
+    everyone = np.concatenate(people)
+    checks.fits_in_memory(f"a grid search for {len(people):,} participants", 24 * len(points) * len(people))
+    _, first, kind = np.unique(everyone[["t", "state", "action"]], return_index=True, return_inverse=True)
+    owner = np.repeat(np.arange(len(people)), list(map(len, people)))
+    counts, kinds = sparse.csr_array((np.ones(len(owner)), (owner, kind))), everyone[first]
+
+    scores, slips = np.empty((2, len(points), len(people)))
+    known: dict[bytes, tuple[Floats, Floats]] = {}
+    for index, point in enumerate(points):
+        values = dict(zip(axes, point, strict=True)) | ({"slip": 0.0} if "slip" in model.free else {})
+        meant = np.exp(log_likelihoods(likelihood.probabilities(values, kinds), kinds))
+        if (key := meant.tobytes()) not in known:
+            known[key] = _with_best_slip(model, meant, counts, likelihood.layout.actions)
+        scores[index], slips[index] = known[key]
+    grid = np.array(points, float).reshape(len(points), -1)
+    return [_read_off(model, list(axes), grid, scores[:, who], slips[:, who]) for who in range(len(people))]
+
+
+def _axes(model: Model) -> dict[str, list[float]]:
+    """Return the values to try for each free parameter but slip, whole numbers last."""
+    spans = {name: span for name, span in model.free.items() if name != "slip"}
+    whole = {
+        name: sorted({round(it) for it in (span.low - 1 + np.geomspace(1, span.high - span.low + 1, 64))})
+        if span.high - span.low >= 64
+        else list(range(int(span.low), int(span.high) + 1))
+        for name, span in spans.items()
+        if span.whole
+    }
+    room = MOST_GRID_POINTS / math.prod(map(len, whole.values()))
+    count = int(np.clip(room ** (1 / max(1, len(spans) - len(whole))), 3, 201)) | 1
+    even = {name: [float(f"{span.at(it):.12g}") for it in np.linspace(0, 1, count)] for name, span in spans.items() if not span.whole}
+    return {**even, **whole}  # type: ignore[dict-item]
+
+
+def _with_best_slip(model: Model, meant: Floats, counts: Any, actions: int) -> tuple[Floats, Floats]:
+    """Return each participant's log-likelihood at their best slip, and that slip."""
+    span = model.free.get("slip")
+    if span is None:
+        return counts @ np.log(np.maximum(meant, FLOOR)), np.zeros(counts.shape[0])
+    if np.isin(meant, (0, 1)).all():  # then the best slip is the share of choices that depart from the plan
+        followed, departed = counts @ meant, counts @ (1 - meant)
+        slips = np.clip(departed / (followed + departed), span.low, span.high)
+        kept, strayed = (np.log(np.maximum(slipped(it, slips, actions), FLOOR)) for it in (1.0, 0.0))
+        return followed * kept + departed * strayed, slips
+    tried = np.linspace(span.low, span.high, 101)
+    scores = counts @ np.log(np.maximum(slipped(meant[:, None], tried, actions), FLOOR))
+    return scores.max(axis=1), tried[scores.argmax(axis=1)]
+
+
+def _read_off(model: Model, names: list[str], grid: Floats, scores: Floats, slips: Floats) -> Found:
+    best = np.flatnonzero(scores > scores.max() - SAME)
+    close, middle = scores > scores.max() - INDISTINGUISHABLE, best[len(best) // 2]
+    values = {name: round(it) if model.free[name].whole else float(it) for name, it in zip(names, grid[middle], strict=True)}
+    values |= {"slip": float(slips[middle])} if "slip" in model.free else {}
+    tied = {name: grid[best, axis] for axis, name in enumerate(names)} | {"slip": slips[middle : middle + 1]}
+    flat = [name for name in names if np.ptp(tied[name]) > 0]
+    at_bound = [name for name, span in model.free.items() if np.isin(tied[name], (span.low, span.high)).any()]
+    columns = _columns(values, flat, at_bound)
+    for axis, name in enumerate(names):
+        columns[f"{name}_low"], columns[f"{name}_high"] = grid[close, axis].min(), grid[close, axis].max()
+    return Found(values, columns | ({"indistinguishable": _describe(names, grid, close)} if names else {}))
+
+
+def _describe(names: list[str], grid: Floats, chosen: Any) -> str:
+    """Spell out a set of grid points: for each value of the other parameters, the runs of the first."""
+    firsts = np.unique(grid[:, 0])
+    runs_by_rest: dict[tuple[float, ...], list[int]] = {}
+    for first, *rest in grid[chosen].tolist():
+        runs_by_rest.setdefault(tuple(rest), []).append(int(np.searchsorted(firsts, first)))
+    parts = []
+    for rest, indices in sorted(runs_by_rest.items()):
+        runs = np.split(firsts[indices], np.flatnonzero(np.diff(indices) > 1) + 1)
+        spans = " or ".join(f"{run[0]:.3g} to {run[-1]:.3g}" if len(run) > 1 else f"{run[0]:.3g}" for run in runs)
+        parts.append("".join(f"{name} {it:.3g} with " for name, it in zip(names[1:], rest, strict=True)) + f"{names[0]} {spans}")
+    return "; ".join(parts)
+
+
+def _columns(values: dict[str, float], flat: list[str], at_bound: list[str]) -> dict[str, Any]:
+    estimates = {name: math.nan if name in flat else value for name, value in values.items()}
+    return estimates | {"at_bound": " ".join(at_bound), "on_plateau": " ".join(flat)}
