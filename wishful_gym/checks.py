@@ -125,4 +125,6 @@ def needing_extra(extra: str, library: str) -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         install = f'pip install ".[{extra}]"'
-        raise ModuleNotFoundError(f"this needs {library}: in the wishful_gym folder, run {install}") from error
+        raise ModuleNotFoundError(
+            f"this needs {library}: in the wishful_gym folder, run {install}"
+        ) from error

@@ -30,6 +30,9 @@ _inlining = threading.Lock()
 class Parts(ModuleType):
     """Named functions for a kernel to close over. Numba reads a module's attributes as it compiles."""
 
+    is_users = False
+    """Whether a user's class shaped them, even if every function is ours."""
+
     def __init__(self, name: str, **parts: Any) -> None:
         super().__init__(name)
         vars(self).update(parts)
@@ -60,7 +63,7 @@ def kernel(function: Callable[..., Any], *parts: Parts, release_gil: bool = True
     function.__qualname__ = "_".join([function.__name__, *(part.__name__ for part in parts), source_digest()])
     jit = functools.partial(numba.njit, function, nogil=release_gil, error_model="numpy", _nrt=False)
     try:
-        compiled: Kernel = jit(cache=all(map(is_ours, called)))
+        compiled: Kernel = jit(cache=all(map(is_ours, called)) and not any(part.is_users for part in parts))
     except RuntimeError:  # no folder for the cache is writable
         compiled = jit()
     return compiled

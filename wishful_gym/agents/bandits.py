@@ -45,7 +45,9 @@ class Bandit(Learner):
         if not -slack <= reward - self.lowest <= self.spread + slack:
             raise ValueError("the agent got a reward outside its reward_range")
         self.tries[state, action] += 1
-        self.successes[state, action] += min(1.0, max(0.0, (reward - self.lowest) / self.spread)) if self.spread else 0.5
+        self.successes[state, action] += (
+            min(1.0, max(0.0, (reward - self.lowest) / self.spread)) if self.spread else 0.5
+        )
 
 
 class UCB(Bandit):
@@ -57,7 +59,9 @@ class UCB(Bandit):
         doubt = 2 * math.log(max(1.0, total_of(self.tries[state])))
         for action in range(self.actions):
             tries = self.tries[state, action]
-            out[action] = (self.successes[state, action] + math.sqrt(doubt * tries)) / tries if tries else math.inf
+            out[action] = (
+                (self.successes[state, action] + math.sqrt(doubt * tries)) / tries if tries else math.inf
+            )
         greedy(out)
 
 

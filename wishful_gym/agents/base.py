@@ -17,7 +17,6 @@ from wishful_gym.world import World, draw_chances, world_of
 from wishful_gym.wrappers import Env
 
 
-
 class Mind(NamedTuple):
     """An agent as compiled loops take it. Its `parts` are these functions:
 
@@ -36,7 +35,9 @@ class Mind(NamedTuple):
         """Return a copy of the tables for one thread: as one flat array, and as views of it."""
         memory = compiled.scratch(np.concatenate([np.zeros(0), *(table.ravel() for table in self.tables)]))
         pieces = np.split(memory, np.cumsum([table.size for table in self.tables], dtype=int))
-        return memory, tuple(piece.reshape(table.shape) for piece, table in zip(pieces, self.tables, strict=False))
+        return memory, tuple(
+            piece.reshape(table.shape) for piece, table in zip(pieces, self.tables, strict=False)
+        )
 
 
 def pick(probabilities: Any, chance: float) -> int:
@@ -131,7 +132,9 @@ class Agent:
         times = np.zeros(len(rows), int) if state is None else np.array(state[0])
         if starts is not None:
             times[starts.astype(bool)] = 0
-        actions = np.array([self._draw(self._probabilities_at(*pair)) for pair in zip(rows, times, strict=True)])
+        actions = np.array(
+            [self._draw(self._probabilities_at(*pair)) for pair in zip(rows, times, strict=True)]
+        )
         return actions if batched else actions.reshape(()), (times + 1,)
 
     def parameters(self) -> dict[str, Any]:
@@ -174,8 +177,12 @@ class Agent:
 
     def _draw(self, probabilities: Any) -> int:
         listed = np.asarray(probabilities, float).tolist()
-        if np.shape(probabilities) != (self.actions,) or not (min(listed) >= 0 and abs(sum(listed) - 1) < 1e-6):
-            raise ValueError(f"{type(self).__name__} gave {listed} as the probabilities of {self.actions} actions")
+        if np.shape(probabilities) != (self.actions,) or not (
+            min(listed) >= 0 and abs(sum(listed) - 1) < 1e-6
+        ):
+            raise ValueError(
+                f"{type(self).__name__} gave {listed} as the probabilities of {self.actions} actions"
+            )
         return pick(listed, (self._chances or self._more_chances()).pop())
 
     def _more_chances(self) -> list[float]:
@@ -186,5 +193,3 @@ class Agent:
         """Whether a user has replaced any of these methods, so that our compiled forms would not match."""
         found: list[Callable[..., Any]] = [getattr(self, method) for method in methods]
         return not all(map(compiled.is_ours, found))
-
-

@@ -24,7 +24,9 @@ class Form:
         fields, declared = dataclasses.fields(kind), parameters_of(kind)
         self.name = kind.__name__
         self.settings = [name for name, it in declared.items() if it.kind is float]
-        whole = [name for name, it in declared.items() if isinstance(it.default, int) and it.kind is not float]
+        whole = [
+            name for name, it in declared.items() if isinstance(it.default, int) and it.kind is not float
+        ]
         self.constants = ["states", *whole, *(it.name for it in fields if it.metadata.get("constant"))]
         self.tables = {it.name: it.metadata["shape"] for it in fields if "shape" in it.metadata}
         self._kind = kind
@@ -68,6 +70,7 @@ class Form:
         samples = own.sample and trusted
         parts = compiled.Parts(
             self.name,
+            is_users=not trusted,
             assemble=assemble,
             begin=kind.begin,
             weigh=weigh,
@@ -114,7 +117,8 @@ class Form:
             parts.update(parts.assemble(*fields), state, action, reward, after, terminated)
 
         def rehearse(fields: Any) -> Any:
-            parts.begin(me := parts.assemble(*fields))
+            me = parts.assemble(*fields)
+            parts.begin(me)
             return parts.information(me)
 
         def bound(function: Any, *example: Any) -> compiled.Kernel:

@@ -8,6 +8,7 @@ from typing import Any
 from wishful_gym import checks
 from wishful_gym.checks import MAX_MAGNITUDE
 
+SCALES = ("linear", "log", "inverse", "rate")
 SLIP_RANGE = (0.001, 1.0)  # for fitting; an estimate of 0 would make any later slip impossible
 
 
@@ -49,11 +50,11 @@ def parameter(
         whole: whether it is an integer.
         fit_range: where `fit` searches, if not everywhere between the bounds.
         free: whether `fit` estimates it without being asked.
-        scale: "linear", "log" or "inverse": the scale on which `fit` searches.
+        scale: how `fit` spreads its search: "linear", "log", "inverse", or "rate" (finer near the lower bound).
     """
     if fit_range is None and low > -MAX_MAGNITUDE and high < MAX_MAGNITUDE:
         fit_range = (low, high)
-    checks.one_of("scale", scale, ["linear", "log", "inverse"])
+    checks.one_of("scale", scale, SCALES)
     declared = Parameter(default, int if whole else float, low, high, (), fit_range, free, scale)
     return dataclasses.field(default=default, metadata={"parameter": declared})
 

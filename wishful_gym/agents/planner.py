@@ -84,7 +84,9 @@ class Planner(PolicyAgent):
 
         distinct_ends, firsts, counts = np.unique(ends, return_index=True, return_counts=True)
         if len(firsts) * (horizon * mdp.outcomes.probabilities.size + 1e5) > MAX_BACKUPS:
-            raise ValueError(f"{len(firsts):,} plans of {horizon:,} steps are over the limit of {MAX_BACKUPS:g} backups")
+            raise ValueError(
+                f"{len(firsts):,} plans of {horizon:,} steps are over the limit of {MAX_BACKUPS:g} backups"
+            )
         page_size = mdp.states * mdp.outcomes.models * (32 * mdp.actions if keep_action_values else 8)
         checks.fits_in_memory(f"a plan for each step of {mdp}", mdp.steps * page_size)
         pages = [
@@ -108,7 +110,9 @@ class Planner(PolicyAgent):
             return given[:, None]
         if given.shape == (mdp.steps + 1, mdp.states):
             return lambda end: given[end, :, None]
-        raise ValueError(f"leaf must have shape ({mdp.states},) or {(mdp.steps + 1, mdp.states)}, not {given.shape}")
+        raise ValueError(
+            f"leaf must have shape ({mdp.states},) or {(mdp.steps + 1, mdp.states)}, not {given.shape}"
+        )
 
 
 def _pay_for_staying(mdp: MDP) -> Floats:

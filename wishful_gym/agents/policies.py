@@ -114,7 +114,9 @@ class PolicyAgent(Agent):
         return Mind(_PARTS, (lines, cumulative / cumulative[:, -1:], pages, strides), ())
 
     def _probabilities_at(self, observation: Any, steps_taken: int) -> Floats:
-        return self.action_probabilities(observation, steps_taken if self._read(observation)[1] is None else None)
+        return self.action_probabilities(
+            observation, steps_taken if self._read(observation)[1] is None else None
+        )
 
     def _checked_time(self, t: int | None) -> int:
         t = self.clock[0] if t is None else t

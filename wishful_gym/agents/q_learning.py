@@ -24,8 +24,8 @@ class QLearning(Learner):
         slip: the chance of taking one of the other actions instead.
     """
 
-    learning_rate: float = parameter(0.1, 0, 1)
-    negative_learning_rate: float | None = parameter(None, 0, 1, free=False)
+    learning_rate: float = parameter(0.1, 0, 1, scale="rate")
+    negative_learning_rate: float | None = parameter(None, 0, 1, free=False, scale="rate")
     initial_value: float = parameter(0.0, fit_range=(-1, 1), free=False)
     discount: float = parameter(0.9, 0, 1, free=False)
     temperature: float | None = parameter(None, 0, math.inf, fit_range=(0.01, math.inf), scale="inverse")
@@ -56,7 +56,9 @@ class QLearning(Learner):
     def update(self, state: int, action: int, reward: float, next_state: int, terminated: bool) -> None:
         future = 0.0 if terminated else self.discount * largest(self.values[next_state])
         surprise = reward + future - self.values[state, action]
-        rate = given_or(self.negative_learning_rate, self.learning_rate) if surprise < 0 else self.learning_rate
+        rate = (
+            given_or(self.negative_learning_rate, self.learning_rate) if surprise < 0 else self.learning_rate
+        )
         self.values[state, action] += rate * surprise
         self.last_choice[state] = action
 

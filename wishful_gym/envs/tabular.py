@@ -45,7 +45,9 @@ class MDPEnv(WorldEnv):
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         before = self._place
         try:
-            cumulative, outcomes = self._tables[before][index(action)] if self._running else self._refuse(action)
+            cumulative, outcomes = (
+                self._tables[before][index(action)] if self._running else self._refuse(action)
+            )
         except (KeyError, TypeError):
             self._refuse(action)
         chance = (self._chances or self._more_chances()).pop()

@@ -94,7 +94,7 @@ class Timeline:
 
     def _visible(self, lanes: range, columns: range) -> Iterator[tuple[int, Bead]]:
         beads = self.beads[columns.start :] + ([] if self.now is None else [Bead(self.now, "now")])
-        placed = [*enumerate(beads), *((len(beads), Bead(lane, "prize")) for lane in self.prizes)]
+        placed = [*enumerate(beads), *((len(beads) - 1, Bead(lane, "prize")) for lane in self.prizes)]
         return ((column, bead) for column, bead in placed if bead.lane in lanes)
 
 

@@ -22,12 +22,16 @@ from wishful_gym.simulation.exact import expected_return
 from wishful_gym.simulation.result import Estimate
 
 CHECKPOINTS, PICTURES = 40, 4
-_global_generators = threading.Lock()  # Stable-Baselines3 draws from them, so trainings cannot share a process
+_global_generators = (
+    threading.Lock()
+)  # Stable-Baselines3 draws from them, so trainings cannot share a process
 
 
 def train_and_score(cell: Cell, stage: Stage, log: Log, progress: Progress) -> Score:
     if cell.world.markets:
-        raise ValueError(f"{cell.agent.kind} trains in one world, not in a batch of markets: vary market_seed")
+        raise ValueError(
+            f"{cell.agent.kind} trains in one world, not in a batch of markets: vary market_seed"
+        )
     settings = catalog.training_settings(cell.agent.kind, cell.world.kind, cell.agent.keywords)
     with _global_generators:
         threads = torch.get_num_threads()
@@ -97,7 +101,9 @@ class _Forward(KVWriter):
     def __init__(self, log: Log) -> None:
         self.log = log
 
-    def write(self, key_values: dict[str, Any], key_excluded: dict[str, tuple[str, ...]], step: int = 0) -> None:
+    def write(
+        self, key_values: dict[str, Any], key_excluded: dict[str, tuple[str, ...]], step: int = 0
+    ) -> None:
         for tag, value in key_values.items():
             if "tensorboard" not in key_excluded[tag]:
                 self.log.scalar(tag, float(value), step)

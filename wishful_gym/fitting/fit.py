@@ -120,7 +120,11 @@ def fit(
         count_from=None if count_from is None else checks.whole("count_from", count_from, 0, 1),
     )
     models = models_for(agents, fixed or {}, free, world_of(data.env).layout)
-    options = checks.whole("starts", starts, 1, 10_000), checks.number("held_out", held_out, 0, 0.9), checks.whole("seed", seed)
+    options = (
+        checks.whole("starts", starts, 1, 10_000),
+        checks.number("held_out", held_out, 0, 0.9),
+        checks.whole("seed", seed),
+    )
     likelihoods = [checked_likelihood(model, data) for model in models]
     with nullcontext() if out is None else folders.claim(out, "fit", _spec(data, models, *options)) as folder:
         result = fit_models(data, likelihoods, *options, progress)
@@ -133,8 +137,12 @@ def fit(
 
 def checked_likelihood(model: Model, data: Trials) -> Likelihood:
     if issubclass(model.kind, Learner) and "reward" not in data.columns:
-        raise ValueError(f"{model.label} learns from rewards, and no column holds them: name it with --reward")
-    bootstraps = issubclass(model.kind, QLearning) and (model.fixed.get("discount") or "discount" in model.free)
+        raise ValueError(
+            f"{model.label} learns from rewards, and no column holds them: name it with --reward"
+        )
+    bootstraps = issubclass(model.kind, QLearning) and (
+        model.fixed.get("discount") or "discount" in model.free
+    )
     if bootstraps and "next_state" not in data.columns:
         raise ValueError("a discount needs a column `next_state`: without one, each trial stands alone")
     if world_of(data.env).models > 1:
@@ -152,11 +160,17 @@ def fit_models(
 ) -> Fit:
     people = list(data.by_subject.values())
     tested = [min(round(held_out * len(choices)), len(choices) - 1) for choices in people]
-    early = [choices[: len(choices) - count] for choices, count in zip(people, tested, strict=True)] if held_out else []
+    early = (
+        [choices[: len(choices) - count] for choices, count in zip(people, tested, strict=True)]
+        if held_out
+        else []
+    )
     guess, rows, probabilities = -math.log(len(data.action_names)), [], {}
     for done, likelihood in enumerate(likelihoods):
         model, predicted = likelihood.model, []
-        found = _search(likelihood, people + early, starts, seed, lambda part: progress((done + part) / len(likelihoods)))  # noqa: B023
+        found = _search(
+            likelihood, people + early, starts, seed, lambda part: progress((done + part) / len(likelihoods))
+        )  # noqa: B023
         for who, (subject, choices) in enumerate(data.by_subject.items()):
             predicted.append(likelihood.probabilities(found[who].values, choices))
             logs, later = log_likelihoods(predicted[-1], choices), math.nan
@@ -191,16 +205,20 @@ def share_of_wins(rows: pd.DataFrame) -> "pd.Series[float]":
 
 
 def _search(
-    likelihood: Likelihood, people: list[np.ndarray], starts: int, seed: int, progress: Callable[[float], None]
+    likelihood: Likelihood,
+    people: list[np.ndarray],
+    starts: int,
+    seed: int,
+    progress: Callable[[float], None],
 ) -> list[search.Found]:
     model = likelihood.model
     if can_be_scored_exactly(model.build(likelihood.env, model.values(np.full(len(model.free), 0.5)))):
         return search.on_grid(likelihood, people)
-    points, found = search.starting_points(starts, len(model.free), seed), {}
+    found = {}
 
     def work(first: int, last: int) -> None:
         for who in range(first, last):
-            found[who] = search.by_gradient(likelihood, people[who], points)
+            found[who] = search.by_gradient(likelihood, people[who], starts, seed)
             progress(len(found) / len(people))
 
     # Threads pay only where the compiled likelihood, and not the optimiser's Python, takes the time.
@@ -213,7 +231,9 @@ def _search(
 
 def _with_criteria(table: pd.DataFrame) -> pd.DataFrame:
     deviance = -2 * table["log_likelihood"]
-    return table.assign(aic=deviance + 2 * table["parameters"], bic=deviance + table["parameters"] * np.log(table["trials"]))
+    return table.assign(
+        aic=deviance + 2 * table["parameters"], bic=deviance + table["parameters"] * np.log(table["trials"])
+    )
 
 
 def describe(models: list[Model]) -> dict[str, Any]:
@@ -226,6 +246,16 @@ def describe(models: list[Model]) -> dict[str, Any]:
 def _spec(data: Trials, models: list[Model], starts: int, held_out: float, seed: int) -> dict[str, Any]:
     digest, world = hashlib.sha256(), world_of(data.env)
     for subject, choices in data.by_subject.items():
-        digest.update(subject.encode() + b"".join(choices[name].tobytes() for name in ("state", "action", "reward", "t")))
+        digest.update(
+            subject.encode()
+            + b"".join(choices[name].tobytes() for name in ("state", "action", "reward", "t"))
+        )
     digest.update(folders.to_json(world.mdp).encode() if world.has_mdp else b"")
-    return {"data": str(data), "digest": digest.hexdigest(), "agents": describe(models), "starts": starts, "held_out": held_out, "seed": seed}
+    return {
+        "data": str(data),
+        "digest": digest.hexdigest(),
+        "agents": describe(models),
+        "starts": starts,
+        "held_out": held_out,
+        "seed": seed,
+    }

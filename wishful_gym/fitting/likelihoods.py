@@ -35,20 +35,28 @@ class Likelihood:
         if can_be_scored_exactly(agent):
             return policy_probabilities(agent, choices)
         rows = np.zeros((len(choices), self.layout.actions))
-        for index, (state, action, after, t, _, reward, terminated, last, first) in enumerate(choices.tolist()):
+        for index, (state, action, after, t, _, reward, terminated, last, first) in enumerate(
+            choices.tolist()
+        ):
             agent = self.model.build(self.env, values) if first and index else agent
             seen = self._observation(state, t)
             rows[index] = agent.action_probabilities(seen)
             check_probabilities(rows[index])
             if hasattr(agent, "step"):
-                agent.step(seen, action, reward, self._observation(after, t + 1), terminated, last and not terminated)
+                agent.step(
+                    seen, action, reward, self._observation(after, t + 1), terminated, last and not terminated
+                )
         return rows
 
     def objective(self, choices: np.ndarray) -> Objective:
         """Return the function from positions to the negative log-likelihood and its gradient."""
 
         def loss(positions: Floats) -> float:
-            return -float(log_likelihoods(self.probabilities(self.model.values(positions), choices), choices, FLOOR).sum())
+            return -float(
+                log_likelihoods(
+                    self.probabilities(self.model.values(positions), choices), choices, FLOOR
+                ).sum()
+            )
 
         def with_gradient(positions: Floats) -> tuple[float, Floats]:
             here, steps = loss(positions), np.where(positions > 0.5, -NUDGE, NUDGE)
@@ -153,13 +161,17 @@ def _kernels(agent: compiled.Parts) -> tuple[compiled.Kernel, compiled.Kernel]:
             agent.update(me, choice.state, choice.action, choice.reward, choice.next_state, choice.terminated)
         return loss - math.log(product)
 
-    def loss_at(workspace: Any, choices: Any, rows: Floats, spans: Floats, positions: Floats, gradient: Floats) -> float:
+    def loss_at(
+        workspace: Any, choices: Any, rows: Floats, spans: Floats, positions: Floats, gradient: Floats
+    ) -> float:
         here = 0.0
         for nudged in range(-1, len(positions)):
             step = -NUDGE if positions[nudged] > 0.5 else NUDGE
             for index in range(len(positions)):
                 setting, low, high, scale = spans[index]
-                workspace[0][int(setting)] = value_at(positions[index] + step * (index == nudged), low, high, scale)
+                workspace[0][int(setting)] = value_at(
+                    positions[index] + step * (index == nudged), low, high, scale
+                )
             loss = shared.replay(workspace, choices, rows)
             if nudged < 0:
                 here = loss

@@ -47,7 +47,9 @@ class Sheet:
         if bad.any():
             row = int(bad.idxmax())
             more = f" ({bad.sum() - 1:,} more rows are like it)" if bad.sum() > 1 else ""
-            raise ValueError(f"{self.place(row)}: {problem.replace('{}', repr(values[row]) if values is not None else '')}{more}")
+            raise ValueError(
+                f"{self.place(row)}: {problem.replace('{}', repr(values[row]) if values is not None else '')}{more}"
+            )
 
     def named(self, name: str) -> "pd.Series[str]":
         found = [index for index, column in enumerate(self.cells) if _key(column) == _key(name)]
@@ -68,16 +70,22 @@ class Sheet:
             return joined.where((pd.concat([first, *rest], axis=1) != "").all(axis=1), "")
         present = [name for name in NAMES[role] if name in set(map(_key, self.cells)) - set(map(_key, taken))]
         if len(present) > 1 and present[0] != NAMES[role][0] and present[1:] != ["id"]:
-            raise ValueError(f"the columns {' and '.join(present)} could each be the {role}: name it with --{role}")
+            raise ValueError(
+                f"the columns {' and '.join(present)} could each be the {role}: name it with --{role}"
+            )
         return self.named(present[0]) if present else None
 
     def select(self, where: Mapping[str, Any]) -> None:
         for name, wanted in where.items():
             column = by_value(self.named(name), canonical)
-            values = [canonical(str(value)) for value in (wanted if isinstance(wanted, list | tuple) else [wanted])]
+            values = [
+                canonical(str(value)) for value in (wanted if isinstance(wanted, list | tuple) else [wanted])
+            ]
             for value in values:
                 if not (column == value).any():
-                    raise ValueError(f"no row has {name} = {value}; it takes {', '.join(column.unique()[:10])}")
+                    raise ValueError(
+                        f"no row has {name} = {value}; it takes {', '.join(column.unique()[:10])}"
+                    )
             self.cells = self.cells[column.isin(values)]
 
     def numbers(self, column: "pd.Series[str]", needed: "pd.Series[bool] | bool" = True) -> Floats:
@@ -85,17 +93,23 @@ class Sheet:
         name, distinct = str(column.name), pd.Series(column.unique())
         commas = distinct[distinct.str.contains(",")]
         if len(commas) and commas.str.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}").all():
-            self.refuse(column.isin(commas), f"the comma in {name} {{}} could mark decimals or thousands", column)
+            self.refuse(
+                column.isin(commas), f"the comma in {name} {{}} could mark decimals or thousands", column
+            )
         values = by_value(column, _number).astype(float)
         self.refuse((column == "") & needed, f"{name} is empty")
-        self.refuse((column != "") & ~(values.abs() <= checks.MAX_MAGNITUDE), f"{name} {{}} is not a number", column)
+        self.refuse(
+            (column != "") & ~(values.abs() <= checks.MAX_MAGNITUDE), f"{name} {{}} is not a number", column
+        )
         return values.fillna(0.0).to_numpy(np.float64)
 
 
 def by_value(column: "pd.Series[Any]", function: Any) -> "pd.Series[Any]":
     """Map a column through a function, calling it once for each distinct value."""
     codes, distinct = pd.factorize(column, use_na_sentinel=False)
-    return pd.Series(np.array([function(it) for it in distinct], object)[codes], column.index, object, column.name)
+    return pd.Series(
+        np.array([function(it) for it in distinct], object)[codes], column.index, object, column.name
+    )
 
 
 def canonical(text: str) -> str:
@@ -127,7 +141,7 @@ def _as_text(table: pd.DataFrame) -> pd.DataFrame:
 
 def _read(path: Path) -> pd.DataFrame:
     checks.fits_in_memory(f"reading {path}", 60 * path.stat().st_size)
-    hint = "The first line must name the columns: delete any title or empty line above it."
+    hint = "If a title or an empty line stands above the column names, delete it."
     try:
         rows = pd.read_csv(
             path,
@@ -148,7 +162,11 @@ def _read(path: Path) -> pd.DataFrame:
     if not (filled > 1).any():
         raise ValueError(f"{path} has no row with two or more fields. {hint}")
     header = (filled > 1).idxmax()
-    body = rows[(rows.index > header) & (filled > 0)].set_axis([_clean(name) for name in rows.loc[header]], axis=1)
+    body = rows[(rows.index > header) & (filled > 0)].set_axis(
+        [_clean(name) for name in rows.loc[header]], axis=1
+    )
     if len(short := body.index[body.isna().any(axis=1)]):
-        raise ValueError(f"{path}, line {short[0]}: it has fewer fields than line {header}, which names the columns")
+        raise ValueError(
+            f"{path}, line {short[0]}: it has fewer fields than line {header}, which names the columns. {hint}"
+        )
     return body

@@ -75,18 +75,30 @@ def recover(
     The other arguments are those of `fit`; `free={name: (low, high)}` narrows a range to what is plausible.
     """
     if env is None:
-        env = "JobMarket-v0" if any(issubclass(kind, Planner) for _, kind, _ in parse_agents(agents)) else BANDIT
+        env = (
+            "JobMarket-v0"
+            if any(issubclass(kind, Planner) for _, kind, _ in parse_agents(agents))
+            else BANDIT
+        )
     truth = catalog.make_world(env) if isinstance(env, str) else env
     models = models_for(agents, fixed or {}, free, layout := world_of(truth).layout)
-    count = checks.whole("participants", participants, 1) * checks.whole("episodes", episodes, 1) * len(models)
+    count = (
+        checks.whole("participants", participants, 1) * checks.whole("episodes", episodes, 1) * len(models)
+    )
     checks.fits_in_memory(f"the trials of {count:,} episodes", 1000 * count * (layout.steps or 1))
     checks.whole("starts", starts, 1, 10_000)
     world = env if isinstance(env, str | MDP) else str(getattr(env.unwrapped.spec, "kwargs", env))
     spec = {"env": world, "agents": describe(models), "participants": participants, "episodes": episodes}
-    with nullcontext() if out is None else folders.claim(out, "recovery", spec | {"starts": starts, "seed": seed}) as folder:
+    with (
+        nullcontext()
+        if out is None
+        else folders.claim(out, "recovery", spec | {"starts": starts, "seed": seed}) as folder
+    ):
         trials, true = _simulate(models, truth, participants, episodes, checks.whole("seed", seed))
         data = read_trials(trials, env=truth)
-        table = fit_models(data, [checked_likelihood(model, data) for model in models], starts, 0, seed, progress).table
+        table = fit_models(
+            data, [checked_likelihood(model, data) for model in models], starts, 0, seed, progress
+        ).table
         result = _compare(table, true)
         if folder:
             from wishful_gym.fitting.reports import write_recovery
@@ -101,7 +113,7 @@ def _simulate(
     seeds, frames, true = np.random.default_rng(seed), [], {}
     for model in models:
         for positions in starting_points(participants, len(model.free), int(seeds.integers(2**63))):
-            subject, values = str(len(true)), model.values(positions)
+            subject, values = str(len(true)), model.typical_values(positions)
             luck = int(seeds.integers(2**63))
             life = simulate(model.build(env, values), env, runs=1, episodes=episodes, seed=luck, record=True)
             frames.append(life.trials().assign(subject=subject))
@@ -110,12 +122,24 @@ def _simulate(
 
 
 def _compare(table: pd.DataFrame, true: dict[str, tuple[str, dict[str, float]]]) -> Recovery:
-    table = table.assign(true_agent=[true[subject][0] for subject in table["subject"]], wins=share_of_wins(table))
+    table = table.assign(
+        true_agent=[true[subject][0] for subject in table["subject"]], wins=share_of_wins(table)
+    )
     labels = list(table["agent"].unique())
     confusion = table.pivot_table("wins", "true_agent", "agent").loc[labels, labels]
     estimates = [
-        [row["agent"], row["subject"], name, value, row[name], *(row.get(f"{name}_{end}", np.nan) for end in ("low", "high"))]
+        [
+            row["agent"],
+            row["subject"],
+            name,
+            value,
+            row[name],
+            *(row.get(f"{name}_{end}", np.nan) for end in ("low", "high")),
+        ]
         for row in table[table["agent"] == table["true_agent"]].to_dict("records")
         for name, value in true[row["subject"]][1].items()
     ]
-    return Recovery(pd.DataFrame(estimates, columns=["agent", "subject", "parameter", "true", "fitted", "low", "high"]), confusion)
+    return Recovery(
+        pd.DataFrame(estimates, columns=["agent", "subject", "parameter", "true", "fitted", "low", "high"]),
+        confusion,
+    )

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from wishful_gym.fitting.models import LINEAR, Model
+from wishful_gym.fitting.models import INVERSE, LOG, Model
 from wishful_gym.report import plots, style
 from wishful_gym.report.pages import write_page
 from wishful_gym.report.tables import write_csv
@@ -31,12 +31,25 @@ def write_fit(fit: Any, folder: Path) -> None:
             "How often an action was taken, against the probability that an agent gave it. A good model lies on the diagonal.",
         ),
     ]
-    shared = ["agent", "parameters", "aic", "chance_log_likelihood", "held_out_trials", "held_out_chance_log_likelihood"]
+    shared = [
+        "agent",
+        "parameters",
+        "aic",
+        "chance_log_likelihood",
+        "held_out_trials",
+        "held_out_chance_log_likelihood",
+    ]
     people = {
         agent: rows.drop(columns=shared).replace("", np.nan).dropna(axis=1, how="all").head(MOST_ROWS)
         for agent, rows in fit.table.groupby("agent", sort=False)
     }
-    page = {"title": "Agents fitted to choices", "fit": fit, "figures": figures, "people": people, "most": MOST_ROWS}
+    page = {
+        "title": "Agents fitted to choices",
+        "fit": fit,
+        "figures": figures,
+        "people": people,
+        "most": MOST_ROWS,
+    }
     write_page("fit.html", folder / "report.html", **page)
 
 
@@ -47,10 +60,22 @@ def write_recovery(recovery: Any, models: list[Model], folder: Path) -> None:
     if len(recovery.estimates):
         caption = "Fitted against true values. A grey bar is a range that the data cannot tell apart."
         figures.append((style.save(_scatter(recovery.estimates, models), folder / "recovery"), caption))
-    shares = recovery.confusion.rename_axis(index="true agent", columns="best fit by BIC").stack().reset_index(name="share")
+    shares = (
+        recovery.confusion.rename_axis(index="true agent", columns="best fit by BIC")
+        .stack()
+        .reset_index(name="share")
+    )
     confusion = plots.heat_map(shares, "best fit by BIC", "true agent", "share")
-    figures.append((style.save(confusion, folder / "confusion"), "Which agent fits the participants of each agent best."))
-    write_page("recovery.html", folder / "report.html", title="What fitting recovers", recovery=recovery, figures=figures)
+    figures.append(
+        (style.save(confusion, folder / "confusion"), "Which agent fits the participants of each agent best.")
+    )
+    write_page(
+        "recovery.html",
+        folder / "report.html",
+        title="What fitting recovers",
+        recovery=recovery,
+        figures=figures,
+    )
 
 
 def _choices(fit: Any) -> Figure:
@@ -61,16 +86,29 @@ def _choices(fit: Any) -> Figure:
     timed, action = world_of(data.env).layout.clock > 0, len(data.action_names) - 1
     when = choices["t"] if timed else rows.groupby(["block", "state"]).cumcount().to_numpy() + 1
     rows["when"] = pd.Series(when).groupby(when // (when.max() // MOST_POINTS + 1)).transform("mean").round(1)
-    sources = {agent: it[:, action] for agent, it in fit.probabilities.items()} | {"people": 1.0 * (choices["action"] == action)}
+    sources = {agent: it[:, action] for agent, it in fit.probabilities.items()} | {
+        "people": 1.0 * (choices["action"] == action)
+    }
     shown = rows["state"].isin(rows["state"].value_counts().index[:MOST_STATES])
     parts = []
     for source, values in sources.items():
         by_person = rows.assign(taken=values)[shown].groupby(["state", "when", "subject"])["taken"].mean()
         means = by_person.groupby(["state", "when"]).agg(taken="mean", taken_se="sem").reset_index()
-        parts.append(means.assign(source=source, taken_se=means["taken_se"] if source == "people" else np.nan))
+        parts.append(
+            means.assign(source=source, taken_se=means["taken_se"] if source == "people" else np.nan)
+        )
     table = pd.concat(parts)
-    table["state"] = [f"{data.columns.get('state', '')} {data.state_names[it]}".strip() if data.state_names[it].isdigit() else data.state_names[it] for it in table["state"]]
-    labels = {"when": "step of the episode" if timed else "visit to the state", "taken": f"share choosing {data.action_names[action]}", "source": ""}
+    table["state"] = [
+        f"{data.columns.get('state', '')} {data.state_names[it]}".strip()
+        if data.state_names[it].isdigit()
+        else data.state_names[it]
+        for it in table["state"]
+    ]
+    labels = {
+        "when": "step of the episode" if timed else "visit to the state",
+        "taken": f"share choosing {data.action_names[action]}",
+        "source": "",
+    }
     styles = {agent: {"marker": ""} for agent in fit.probabilities} | PEOPLE
     figure = plots.lines(table, "when", "taken", line="source", panel="state", labels=labels, styles=styles)
     for axes in figure.axes:
@@ -82,9 +120,15 @@ def _calibration(fit: Any) -> Figure:
     actions = np.concatenate([choices["action"] for choices in fit.data.by_subject.values()])
     parts = []
     for agent, rows in fit.probabilities.items():
-        pairs = pd.DataFrame({"given": rows.ravel(), "taken": 1.0 * (actions[:, None] == np.arange(rows.shape[1])).ravel()})
+        pairs = pd.DataFrame(
+            {"given": rows.ravel(), "taken": 1.0 * (actions[:, None] == np.arange(rows.shape[1])).ravel()}
+        )
         bins = pairs.groupby(np.minimum(10 * pairs["given"], 9).astype(int).to_numpy())
-        parts.append(bins.agg(given=("given", "mean"), taken=("taken", "mean"), taken_se=("taken", "sem")).assign(agent=agent))
+        parts.append(
+            bins.agg(given=("given", "mean"), taken=("taken", "mean"), taken_se=("taken", "sem")).assign(
+                agent=agent
+            )
+        )
     labels = {"given": "probability given by the agent", "taken": "share taken", "agent": ""}
     figure = plots.lines(pd.concat(parts), "given", "taken", line="agent", labels=labels)
     figure.axes[0].axline((0, 0), (1, 1), color="#aaaaaa", linewidth=1, zorder=0)
@@ -102,7 +146,7 @@ def _scatter(estimates: pd.DataFrame, models: list[Model]) -> Figure:
         axes.plot([span.low, top], [span.low, top], color="#aaaaaa", linewidth=1)
         axes.vlines(rows["true"], rows["low"], rows["high"], color="#999999", linewidth=1.5)
         axes.scatter(rows["true"], rows["fitted"].clip(upper=top), s=14, color=style.COLOURS[0], zorder=3)
-        scale = "linear" if span.scale == LINEAR else "log"
+        scale = "log" if span.scale in (LOG, INVERSE) else "linear"
         axes.set(xscale=scale, yscale=scale, xlabel=style.plain(f"true {name}"), ylabel="fitted")
         axes.set_title(style.plain(agent.replace("(", "\n(")), fontsize=9)
     return figure

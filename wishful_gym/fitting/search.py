@@ -32,6 +32,13 @@ def starting_points(count: int, dimensions: int, seed: int) -> Floats:
     return np.asarray((parts + generator.uniform(0.1, 0.9, parts.shape)) / count)
 
 
+def promising_starts(objective: Objective, count: int, dimensions: int, seed: int) -> Floats:
+    """Return `count` starts: half spread evenly, and half the best of ten times as many candidates."""
+    candidates = starting_points(10 * count, dimensions, seed)
+    best = np.argsort([objective(candidate)[0] for candidate in candidates])[: (count + 1) // 2]
+    return np.concatenate([candidates[best], starting_points(count // 2, dimensions, seed)])
+
+
 def minimise(objective: Objective, starts: Floats) -> Any:
     """Return the best of L-BFGS-B's results from each start, within the unit cube."""
     latest: list[Any] = [None]
@@ -46,19 +53,21 @@ def minimise(objective: Objective, starts: Floats) -> Any:
     return min(results, key=lambda result: result[1])[:2]
 
 
-def by_gradient(likelihood: Likelihood, choices: np.ndarray, starts: Floats) -> Found:
+def by_gradient(likelihood: Likelihood, choices: np.ndarray, starts: int, seed: int) -> Found:
     model = likelihood.model
     if not model.free:
         return Found({}, {})
     if whole := [name for name, span in model.free.items() if span.whole]:
         raise ValueError(f"{whole[0]} is a whole number: fit one agent for each of its values")
     objective = likelihood.objective(choices)
-    best, loss = minimise(objective, starts)
+    best, loss = minimise(objective, promising_starts(objective, starts, len(model.free), seed))
     values, flat = model.values(best), []
     for name, step in zip(model.free, 0.02 * np.eye(len(best)), strict=True):
         if all(abs(objective(np.clip(best + sign * step, 0, 1))[0] - loss) < SAME for sign in (-1, 1)):
             flat.append(name)
-    at_bound = [name for name, position in zip(model.free, best, strict=True) if min(position, 1 - position) < 1e-4]
+    at_bound = [
+        name for name, position in zip(model.free, best, strict=True) if min(position, 1 - position) < 1e-4
+    ]
     return Found(values, _columns(values, flat, at_bound))
 
 
@@ -97,7 +106,11 @@ def _axes(model: Model) -> dict[str, list[float]]:
     }
     room = MOST_GRID_POINTS / math.prod(map(len, whole.values()))
     count = int(np.clip(room ** (1 / max(1, len(spans) - len(whole))), 3, 201)) | 1
-    even = {name: [float(f"{span.at(it):.12g}") for it in np.linspace(0, 1, count)] for name, span in spans.items() if not span.whole}
+    even = {
+        name: [float(f"{span.at(it):.12g}") for it in np.linspace(0, 1, count)]
+        for name, span in spans.items()
+        if not span.whole
+    }
     return {**even, **whole}  # type: ignore[dict-item]
 
 
@@ -119,7 +132,10 @@ def _with_best_slip(model: Model, meant: Floats, counts: Any, actions: int) -> t
 def _read_off(model: Model, names: list[str], grid: Floats, scores: Floats, slips: Floats) -> Found:
     best = np.flatnonzero(scores > scores.max() - SAME)
     close, middle = scores > scores.max() - INDISTINGUISHABLE, best[len(best) // 2]
-    values = {name: round(it) if model.free[name].whole else float(it) for name, it in zip(names, grid[middle], strict=True)}
+    values = {
+        name: round(it) if model.free[name].whole else float(it)
+        for name, it in zip(names, grid[middle], strict=True)
+    }
     values |= {"slip": float(slips[middle])} if "slip" in model.free else {}
     tied = {name: grid[best, axis] for axis, name in enumerate(names)} | {"slip": slips[middle : middle + 1]}
     flat = [name for name in names if np.ptp(tied[name]) > 0]
@@ -136,12 +152,25 @@ def _describe(names: list[str], grid: Floats, chosen: Any) -> str:
     runs_by_rest: dict[tuple[float, ...], list[int]] = {}
     for first, *rest in grid[chosen].tolist():
         runs_by_rest.setdefault(tuple(rest), []).append(int(np.searchsorted(firsts, first)))
+
+    def runs(rest: tuple[float, ...]) -> str:
+        indices = runs_by_rest.get(rest, [])
+        pieces = np.split(firsts[indices], np.flatnonzero(np.diff(indices) > 1) + 1)
+        return " or ".join(_span(piece) for piece in pieces if len(piece))
+
     parts = []
-    for rest, indices in sorted(runs_by_rest.items()):
-        runs = np.split(firsts[indices], np.flatnonzero(np.diff(indices) > 1) + 1)
-        spans = " or ".join(f"{run[0]:.3g} to {run[-1]:.3g}" if len(run) > 1 else f"{run[0]:.3g}" for run in runs)
-        parts.append("".join(f"{name} {it:.3g} with " for name, it in zip(names[1:], rest, strict=True)) + f"{names[0]} {spans}")
+    every_rest = map(tuple, np.unique(grid[:, 1:], axis=0).tolist()) if len(names) > 1 else [()]
+    for (_, spans), group in itertools.groupby(every_rest, lambda rest: (rest[:-1], runs(rest))):
+        others = zip(names[1:], zip(*group, strict=True), strict=True)
+        if spans:
+            parts.append(
+                "".join(f"{name} {_span(values)} with " for name, values in others) + f"{names[0]} {spans}"
+            )
     return "; ".join(parts)
+
+
+def _span(values: Any) -> str:
+    return f"{values[0]:.3g}" + (f" to {values[-1]:.3g}" if values[-1] != values[0] else "")
 
 
 def _columns(values: dict[str, float], flat: list[str], at_bound: list[str]) -> dict[str, Any]:

@@ -53,7 +53,9 @@ def run(
                 moves += state // per_place != next_state // per_place
                 observation, state, t, ended = next_observation, next_state, t + 1, terminated or truncated
                 if layout.steps is None and t == ENDLESS:
-                    raise RuntimeError(f"an episode has not ended after {t:,} steps: give the env a TimeLimit")
+                    raise RuntimeError(
+                        f"an episode has not ended after {t:,} steps: give the env a TimeLimit"
+                    )
             information = own.information() if hasattr(own, "information") else math.nan
             episodes[run, episode] = total, t, notes, moves, information
     return own

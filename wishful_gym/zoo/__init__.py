@@ -24,7 +24,9 @@ def settings(name: str, env_id: str) -> dict[str, Any]:
     return dict(family.get(_algorithm(name), {}))
 
 
-def load(name: str, env: Env, *, training: int = 0, deterministic: bool = False, seed: int | None = None) -> FixedPolicy:
+def load(
+    name: str, env: Env, *, training: int = 0, deterministic: bool = False, seed: int | None = None
+) -> FixedPolicy:
     """Return a trained baseline as an agent. It needs neither torch nor Stable-Baselines3.
 
     Args:

@@ -51,7 +51,10 @@ def _(results: Results) -> Comparisons:
 def _(results: Results) -> Comparisons:
     """Each rule's share in a patterned world is ahead of its share in the random world, at every rate."""
     for rule, pattern, rate in product(RULES, PATTERNED, RATES):
-        yield ahead(case(pattern, rate, rule), *(results.samples("states", it, rate, rule) for it in (pattern, "random")))
+        yield ahead(
+            case(pattern, rate, rule),
+            *(results.samples("states", it, rate, rule) for it in (pattern, "random")),
+        )
 
 
 @CLAIMS.add("State memory", "Max-EU mostly stays put, and the random agents move more.")
@@ -67,14 +70,23 @@ def _(results: Results) -> Comparisons:
 def _(results: Results) -> Comparisons:
     """Each rule's share is at least 1.7 times its share with state memory, in every pattern at every rate."""
     for pattern, rule, rate in product(PATTERNS, RULES, RATES):
-        yield doubles(case(pattern, rate, rule), *(results.samples(it, pattern, rate, rule) for it in ("binary", "states")))
+        yield doubles(
+            case(pattern, rate, rule),
+            *(results.samples(it, pattern, rate, rule) for it in ("binary", "states")),
+        )
 
 
-@CLAIMS.add("Binary memory", "In patterned worlds at low and medium rates the random agents collect almost twice what max-EU does.")
+@CLAIMS.add(
+    "Binary memory",
+    "In patterned worlds at low and medium rates the random agents collect almost twice what max-EU does.",
+)
 def _(results: Results) -> Comparisons:
     """Each random rule's share is at least 1.7 times max-EU's, in the poor and rich worlds at rates up to 0.1."""
     for rule, pattern, rate in product(RANDOM_RULES, PATTERNED, LOW_AND_MEDIUM):
-        yield doubles(case(pattern, rate, rule), *(results.samples("binary", pattern, rate, it) for it in (rule, MAX_EU)))
+        yield doubles(
+            case(pattern, rate, rule),
+            *(results.samples("binary", pattern, rate, it) for it in (rule, MAX_EU)),
+        )
 
 
 @CLAIMS.add("Binary memory", "Random utility does best.")
@@ -85,7 +97,10 @@ def _(results: Results) -> Comparisons:
         yield ahead(case(pattern, rate), *shares)
 
 
-@CLAIMS.add("Information", "Random utility gathers the least information; in the random world max-EU does worst and gathers most.")
+@CLAIMS.add(
+    "Information",
+    "Random utility gathers the least information; in the random world max-EU does worst and gathers most.",
+)
 def _(results: Results) -> Comparisons:
     """With each memory and at every rate, both other rules are ahead of random utility in mutual information.
     In the random world both are ahead of max-EU in share, and it is ahead of both in information."""
@@ -102,7 +117,10 @@ def _(results: Results) -> Comparisons:
         yield ahead(f"{name} gathers most", *of(memory, "random", rate, MAX_EU, "information"))
 
 
-@CLAIMS.add("Lotteries", "Random utility explains the Allais choice: the sure 100 two times in three, reversed for losses.")
+@CLAIMS.add(
+    "Lotteries",
+    "Random utility explains the Allais choice: the sure 100 two times in three, reversed for losses.",
+)
 def _(results: Results) -> Comparisons:
     """It takes the sure thing with probability 2/3 among gains and 1/3 among losses: exactly when told the odds,
     and within 15% in the second half of 1,000 plays when it must learn them."""

@@ -27,9 +27,12 @@ MEASURES = ["share", "share_se", "information", "information_se", "moving", "mov
 class Results:
     """Every experiment under one reading of the paper."""
 
-    def __init__(self, prior: float, persist: bool, runs: int, seed: int, progress: Callable[[float], None]) -> None:
+    def __init__(
+        self, prior: float, persist: bool, runs: int, seed: int, progress: Callable[[float], None]
+    ) -> None:
         agents: list[dict[str, Any]] = [
-            {"name": kind, "label": rule, "prior": prior, "vary": {"memory": MEMORIES}} for rule, kind in RULES.items()
+            {"name": kind, "label": rule, "prior": prior, "vary": {"memory": MEMORIES}}
+            for rule, kind in RULES.items()
         ]
         table = sweep(
             worlds={"id": "RewardWorld-v0", "persist": persist, "vary": {"pattern": PATTERNS, "rate": RATES}},
@@ -58,7 +61,9 @@ def _allais(prior: float, runs: int, seed: int) -> pd.DataFrame:
             rows.append((frame, rule, "described", "utilities", kind.on_described(lotteries)[SURE], 0.0))
             # Among losses nothing is a success, so binary memory has nothing to count.
             for memory in ("utilities", "binary") if frame == "gains" else ("utilities",):
-                result = simulate(kind(env, memory=memory, prior=prior), env, runs=runs, seed=seed, record=True)
+                result = simulate(
+                    kind(env, memory=memory, prior=prior), env, runs=runs, seed=seed, record=True
+                )
                 assert result.recorded is not None
                 sure = Estimate.of((result.recorded["action"][:, 0, 500:] == SURE).mean(axis=1))
                 rows.append((frame, rule, "learnt", memory, sure.mean, sure.standard_error))

@@ -49,11 +49,17 @@ def study(seed: int, quick: bool, progress: Callable[[float], None]) -> Study:
         name="belavkin2005",
         citation=CITATION,
         method=method,
-        tables={"belavkin2005": main, "belavkin2005_other_readings": vanishing.table, "belavkin2005_allais": ours.allais},
+        tables={
+            "belavkin2005": main,
+            "belavkin2005_other_readings": vanishing.table,
+            "belavkin2005_allais": ours.allais,
+        },
         scorecard=scorecard(CLAIMS, {reading: CLAIMS.verdicts(found) for reading, found in results.items()}),
         figures=_figures(ours.table),
         findings=[_walker(ours.table), _another_gamble()],
-        curves=Curves(curves, ["pattern", "memory", "rule"], "rewards_per_1000_steps", ["share", "information"]),
+        curves=Curves(
+            curves, ["pattern", "memory", "rule"], "rewards_per_1000_steps", ["share", "information"]
+        ),
     )
 
 
@@ -63,7 +69,9 @@ def _figures(table: pd.DataFrame) -> dict[str, tuple[Figure, str]]:
     styles = {"uniform random": {"color": "#888888", "linestyle": "--", "marker": ""}}
 
     def draw(rows: pd.DataFrame, measure: str) -> Figure:
-        figure = plots.lines(rows, "rate", measure, line="rule", panel="panel", columns=3, labels=LABELS, styles=styles)
+        figure = plots.lines(
+            rows, "rate", measure, line="rule", panel="panel", columns=3, labels=LABELS, styles=styles
+        )
         for axes in figure.axes:
             axes.set_ylim(0, 1 if measure == "share" else None)
         return figure
@@ -74,16 +82,23 @@ def _figures(table: pd.DataFrame) -> dict[str, tuple[Figure, str]]:
             f"After Figure {number}: the share collected with {memory.removesuffix('s')} memory. Bars are 1.96"
             " standard errors. The dashed walker, which learns nothing, is our addition."
         )
-        figures[f"belavkin2005_figure{number}"] = draw(table[(table["memory"] == memory) | walker], "share"), caption
+        figures[f"belavkin2005_figure{number}"] = (
+            draw(table[(table["memory"] == memory) | walker], "share"),
+            caption,
+        )
     learners = table[~walker].sort_values("memory", kind="stable")
-    learners = learners.assign(panel=learners["panel"] + ", " + learners["memory"].str.removesuffix("s") + " memory")
+    learners = learners.assign(
+        panel=learners["panel"] + ", " + learners["memory"].str.removesuffix("s") + " memory"
+    )
     caption = "After Figure 3: the mutual information in memory after 1,000 steps."
     return figures | {"belavkin2005_figure3": (draw(learners, "information"), caption)}
 
 
 def _walker(table: pd.DataFrame) -> Finding:
     rows = table[(table["memory"] != "states") & table["rate"].isin(LOW_AND_MEDIUM)]
-    shares = rows.pivot(index=["pattern", "rate"], columns="rule", values="share")[[WALKER, RANDOM_UTILITY, MAX_EU]]
+    shares = rows.pivot(index=["pattern", "rate"], columns="rule", values="share")[
+        [WALKER, RANDOM_UTILITY, MAX_EU]
+    ]
     of_random, of_max = (shares[WALKER] / shares[rule] for rule in (RANDOM_UTILITY, MAX_EU))
     answer = (
         f"At low and medium rates a walker that learns nothing collects {of_random.min():.0%} to {of_random.max():.0%}"

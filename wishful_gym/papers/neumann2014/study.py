@@ -35,7 +35,9 @@ def study(seed: int, quick: bool, progress: Callable[[float], None]) -> Study:
         pair = []
         for replan in ("block", "receding"):
             done = len(tables) + len(pair)
-            pair.append(Results(start, replan, markets, seed, lambda part, done=done: progress((done + part) / 4)))  # type: ignore[misc]
+            pair.append(
+                Results(start, replan, markets, seed, lambda part, done=done: progress((done + part) / 4))
+            )  # type: ignore[misc]
         for results, other in zip(pair, pair[::-1], strict=True):
             results.other_plans = other.table
             verdicts[READINGS[start, results.replan]] = CLAIMS.verdicts(results)
@@ -44,7 +46,9 @@ def study(seed: int, quick: bool, progress: Callable[[float], None]) -> Study:
             findings = [_valuing_the_last_state(), _unforeseen_slips(pair[0])]
         del results, other  # a reading's samples take 85 MB
 
-    sampled = sweep(worlds="JobMarket-v0", agents=planners(Panel(1)), method="simulate", runs=episodes, seed=seed)
+    sampled = sweep(
+        worlds="JobMarket-v0", agents=planners(Panel(1)), method="simulate", runs=episodes, seed=seed
+    )
     ours = tables[0].assign(sampled_share=sampled["share"], sampled_share_se=sampled["share_se"])
     rest = pd.concat(tables[1:])
     main = pd.concat([ours, rest[rest["simulation"] == 1]]).sort_values("simulation", kind="stable")
@@ -65,26 +69,40 @@ def study(seed: int, quick: bool, progress: Callable[[float], None]) -> Study:
         scorecard=scorecard(CLAIMS, verdicts),
         figures=_figures(ours),
         findings=findings,
-        curves=Curves(ours, ["simulation", "salaries", "alpha", "beliefs", "bias"], "horizon", ["share", "gain"]),
+        curves=Curves(
+            ours, ["simulation", "salaries", "alpha", "beliefs", "bias"], "horizon", ["share", "gain"]
+        ),
     )
 
 
 def _figures(table: pd.DataFrame) -> dict[str, tuple[Figure, str]]:
-    table = table.assign(agent=[named(it.bias if it.simulation > 2 else it.beliefs) for it in table.itertuples()])  # type: ignore[operator, arg-type]
+    table = table.assign(
+        agent=[named(it.bias if it.simulation > 2 else it.beliefs) for it in table.itertuples()]
+    )  # type: ignore[operator, arg-type]
     styles = {name: style for names, style in COLOURS.items() for name in names}
 
     def draw(rows: pd.DataFrame, titles: list[str]) -> Figure:
         rows = rows.assign(panel=titles)
-        return plots.lines(rows, "horizon", "share", line="agent", panel="panel", labels=LABELS, styles=styles)
+        return plots.lines(
+            rows, "horizon", "share", line="agent", panel="panel", labels=LABELS, styles=styles
+        )
 
     early = table[table["simulation"] < 3]
-    titles = [str(Panel(number, salaries if number > 1 else None)) for number, salaries in early[["simulation", "salaries"]].to_numpy()]
-    caption = "After Figure 2: four agents with fixed beliefs, in the paper's market and with sampled salaries."
+    titles = [
+        str(Panel(number, salaries if number > 1 else None))
+        for number, salaries in early[["simulation", "salaries"]].to_numpy()
+    ]
+    caption = (
+        "After Figure 2: four agents with fixed beliefs, in the paper's market and with sampled salaries."
+    )
     figures = {"neumann2014_figure2": (draw(early, titles), f"{caption} Bars are 1.96 standard errors.")}
     for number, kind in ((3, "better-paid jobs are rarer"), (4, "pay and rarity are unrelated")):
         rows = table[(table["simulation"] == number) & (table["salaries"] == "exponential")]
         caption = f"After Figure {number}: exponential salaries and sampled quit matrices in which {kind}."
-        figures[f"neumann2014_figure{number}"] = draw(rows, [f"alpha = {it:g}" for it in rows["alpha"]]), caption
+        figures[f"neumann2014_figure{number}"] = (
+            draw(rows, [f"alpha = {it:g}" for it in rows["alpha"]]),
+            caption,
+        )
     return figures
 
 
@@ -103,16 +121,27 @@ def _valuing_the_last_state() -> Finding:
         f" it beats every one of the paper's agents at these horizons: {where(leaf['realistic'], best)}. An optimist"
         f" given the same leaf is still ahead of it at these: {where(leaf['optimistic'], leaf['realistic'])}."
     )
-    columns = {"best of the paper's agents": best, "realist with leaf": leaf["realistic"], "optimist with leaf": leaf["optimistic"]}
-    return Finding("Is optimism the best cure for a short horizon?", answer, pd.DataFrame(columns).reset_index())
+    columns = {
+        "best of the paper's agents": best,
+        "realist with leaf": leaf["realistic"],
+        "optimist with leaf": leaf["optimistic"],
+    }
+    return Finding(
+        "Is optimism the best cure for a short horizon?", answer, pd.DataFrame(columns).reset_index()
+    )
 
 
 def _unforeseen_slips(results: Results) -> Finding:
-    leads = {it.salaries: lead(results.share(it, "pessimistic", 40), results.share(it, "realistic", 40)) for it in panels(2)}
+    leads = {
+        it.salaries: lead(results.share(it, "pessimistic", 40), results.share(it, "realistic", 40))
+        for it in panels(2)
+    }
     answer = (
         f"In Simulation 2 at horizon 40 the pessimist is ahead of the realist for {sum(map(is_ahead, leads.values()))}"
         f" of {len(leads)} salary distributions. That is possible because no planner foresees its own slips, which"
         " make a good job worth less than it looks."
     )
-    table = pd.DataFrame({"salaries": list(leads), "pessimist minus realist": list(map(signed, leads.values()))})
+    table = pd.DataFrame(
+        {"salaries": list(leads), "pessimist minus realist": list(map(signed, leads.values()))}
+    )
     return Finding("Does the realist always win with the full horizon?", answer, table)

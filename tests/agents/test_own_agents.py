@@ -1,0 +1,133 @@
+import random
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from plain import ROOT, assert_mean, episode
+
+import wishful_gym as wg
+from wishful_gym.agents import Agent, Learner, Planner, QLearning, parameter, table
+
+BANDIT = gym.make("Lottery-v0", lotteries=[[(1, 0.8), (0, 0.2)], [(1, 0.4), (0, 0.6)]], steps=200)
+
+
+def next_arm(action, count):
+    return (action + 1) % count
+
+
+class WinStay(Learner):
+    loyalty: float = parameter(1.0, 0, 1)
+    favourite: np.ndarray = table("states")
+
+    def probabilities(self, state, out):
+        out[:] = np.full(self.actions, (1 - self.loyalty) / self.actions)
+        out[int(self.favourite[state])] += self.loyalty
+
+    def update(self, state, action, reward, next_state, terminated):
+        self.favourite[state] = action if reward > 0 else next_arm(action, self.actions)
+
+
+class WinStayInPython(Learner):
+    loyalty: float = parameter(1.0, 0, 1)
+
+    def begin(self):
+        self.favourite = {}
+
+    def probabilities(self, state, out):
+        out[:] = (1 - self.loyalty) / self.actions
+        out[self.favourite.get(str(state), 0)] += self.loyalty
+
+    def update(self, state, action, reward, next_state, terminated):
+        self.favourite[str(state)] = action if reward > 0 else 1 - action
+
+
+class WinStayFromScratch:
+    def __init__(self, env):
+        self.favourite = 0
+
+    def act(self, observation):
+        return self.favourite
+
+    def step(self, observation, action, reward, *rest):
+        self.favourite = action if reward > 0 else 1 - action
+
+
+@pytest.mark.parametrize(
+    ("kind", "compiled"), [(WinStay, True), (WinStayInPython, False), (WinStayFromScratch, False)]
+)
+def test_win_stay_lose_shift_earns_its_closed_form(kind, compiled):
+    # Its chain is on the better arm 3/4 of the time, and starts there: 0.7 a step, plus 0.1 / (1 - 0.2).
+    result = wg.simulate(kind(BANDIT), BANDIT, runs=300)
+    assert result.compiled == compiled
+    assert_mean(result.returns, 140.125)
+    table = wg.sweep(worlds={"id": "Lottery-v0", **BANDIT.spec.kwargs}, agents=kind, runs=300)
+    assert table["return"].item() == pytest.approx(result.mean)
+
+
+@pytest.mark.parametrize("kind", [WinStay, WinStayInPython])
+def test_saving_and_fitting(kind, tmp_path):
+    agent = kind(BANDIT, loyalty=0.6, seed=0)
+    episode(BANDIT, agent, 0)
+    agent.save(tmp_path / "mine")
+    assert episode(BANDIT, kind.load(tmp_path / "mine"), 1) == episode(BANDIT, agent, 1)
+    trials = wg.simulate(kind(BANDIT, loyalty=0.6), BANDIT, runs=1, episodes=5, record=True).trials()
+    assert wg.fit(trials, kind, starts=1, held_out=0).table["loyalty"].item() == pytest.approx(0.6, abs=0.08)
+
+
+def test_mistakes_in_compiled_code_raise():
+    class OutOfBounds(WinStay):
+        def update(self, state, action, reward, next_state, terminated):
+            self.favourite[state + 10**9] = 1
+
+    class NotProbabilities(WinStay):
+        def probabilities(self, state, out):
+            out[:] = 1
+
+    with pytest.raises(IndexError):
+        wg.simulate(OutOfBounds(BANDIT), BANDIT)
+    with pytest.raises(ValueError, match="sum to 1"):
+        wg.simulate(NotProbabilities(BANDIT), BANDIT)
+
+
+@pytest.mark.parametrize("base", [Agent, Planner, QLearning])
+def test_an_override_is_never_bypassed(base):
+    class Contrary(base):
+        def action_probabilities(self, observation, t=None):
+            return np.array([0.0, 1.0])
+
+    assert_mean(wg.simulate(Contrary(BANDIT), BANDIT, runs=50).returns, 80)
+    with pytest.raises(TypeError, match="no exact return"):
+        wg.expected_return(Contrary(BANDIT), BANDIT)
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda: np.random.default_rng(0).random,
+        lambda: np.random.RandomState(0).rand,
+        lambda: random.Random(0).uniform,
+        lambda: gym.spaces.Discrete(2, seed=0).sample,
+    ],
+)
+def test_runs_do_not_share_an_agents_own_generator(draw):
+    class Coin:
+        def __init__(self):
+            self.source, self.method = draw().__self__, draw().__name__
+
+        def act(self, observation):
+            return int(getattr(self.source, self.method)(*[0, 1] * (self.method == "uniform")) > 0.5)
+
+    env = gym.make("Lottery-v0", lotteries=[[(0, 1)], [(1, 1)]], steps=30)
+    first, second = (wg.simulate(Coin(), env, runs=50).returns for _ in range(2))
+    assert first.std() > 1.5
+    np.testing.assert_array_equal(first, second)
+
+
+def test_a_redefined_class_never_gets_stale_code():
+    def greediness(order):
+        fields = {"first": parameter(0.0, 0, 1), "second": parameter(1.0, 0, 1)}
+        body = {"__annotations__": dict.fromkeys(order, float), **fields, "__module__": __name__}
+        return wg.simulate(type("Tweaked", (QLearning,), body)(BANDIT), BANDIT, runs=20).mean
+
+    assert greediness(["first", "second"]) == greediness(["second", "first"])
+    assert not list((ROOT / "wishful_gym").rglob("*Tweaked*"))
