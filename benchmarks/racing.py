@@ -1,0 +1,59 @@
+"""Timing us and a peer in turn, and printing the row."""
+
+import statistics
+import time
+
+ROUNDS = 7
+missed = []
+
+
+def seconds(function):
+    start = time.perf_counter()
+    result = function()
+    return time.perf_counter() - start, result
+
+
+def header():
+    print("| Path | Peer | Ours | Peer's | Ratio (range) | Target |\n| --- | --- | --- | --- | --- | --- |")
+
+
+def race(path, ours, peers, target, same, per=1, rounds=ROUNDS):
+    """Print and return how many times faster we are than the fastest peer: the median over rounds.
+
+    `same(our result, the peer's)` must confirm that both did the same work. A first call, untimed, compiles.
+    """
+    own = ours()
+    for name, peer in peers.items():
+        if not same(own, peer()):
+            raise AssertionError(f"{path}: {name} did not do the same work")
+    times = [[seconds(function)[0] / per for function in (ours, *peers.values())] for _ in range(rounds)]
+    own, *theirs = zip(*times, strict=True)
+    name, best = min(zip(peers, theirs, strict=True), key=lambda pair: statistics.median(pair[1]))
+    ratios = [peer / mine for peer, mine in zip(best, own, strict=True)]
+    ratio = statistics.median(ratios)
+    durations = (duration(statistics.median(it)) for it in (own, best))
+    report(path, name, *durations, f"{ratio:.3g}x ({min(ratios):.3g}-{max(ratios):.3g})", ratio, target)
+    return ratio
+
+
+def report(path, peer, ours, theirs, shown, ratio, target):
+    is_missed = target is not None and ratio < target
+    missed.extend([path] * is_missed)
+    goal = "" if target is None else f"{target:.3g}x" + ", **missed**" * is_missed
+    print(f"| {path} | {peer} | {ours} | {theirs} | {shown} | {goal} |", flush=True)
+
+
+def absent(path, peer, reason):
+    missed.append(f"{path} ({peer} is missing)")
+    print(f"| {path} | {peer} | | **missing**: {reason} | | |", flush=True)
+
+
+def duration(value):
+    unit, size = next((it for it in (("s", 1), ("ms", 1e-3), ("µs", 1e-6)) if value >= it[1]), ("ns", 1e-9))
+    return f"{value / size:.3g} {unit}"
+
+
+def same_mean(first, second):
+    """Whether two samples have the same mean, within 5 standard errors."""
+    error = (first.var() / first.size + second.var() / second.size) ** 0.5
+    return abs(first.mean() - second.mean()) <= 5 * error
