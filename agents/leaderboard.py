@@ -50,11 +50,7 @@ def entrants(env, seeing):
     """Yield each agent's name, its five copies, and the env that it is scored in."""
     yield "`Planner`", [Planner(seeing)] * len(SEEDS), seeing
     for beliefs in ["realistic", *seeing.unwrapped.world.mdp.beliefs]:
-        yield (
-            f"`Planner`, horizon 5, {beliefs}",
-            [Planner(seeing, horizon=5, beliefs=beliefs)] * len(SEEDS),
-            seeing,
-        )
+        yield (f"`Planner`, horizon 5, {beliefs}", [Planner(seeing, horizon=5, beliefs=beliefs)] * len(SEEDS), seeing)
     for name in wg.zoo.ALGORITHMS:
         for deterministic in (False, True):
             copies = [wg.zoo.load(name, env, training=seed, deterministic=deterministic) for seed in SEEDS]
@@ -73,9 +69,7 @@ def leaderboard():
         low, high = (wg.expected_return(kind(seeing), seeing) for kind in (UniformRandom, Planner))
         anchors.append(f"{low:.4g} to {high:.4g}")
         for name, copies, world in entrants(env, seeing):
-            returns = np.array(
-                [mean_return(agent, world, seed) for seed, agent in zip(SEEDS, copies, strict=True)]
-            )
+            returns = np.array([mean_return(agent, world, seed) for seed, agent in zip(SEEDS, copies, strict=True)])
             score = Estimate.of((returns - low) / (high - low))
             margin = f" ± {score.interval[1] - score.mean:.3f}" if np.ptp(returns) else ""
             cells.setdefault(name, {})[column] = f"{score.mean:z.3f}{margin}"
@@ -89,8 +83,6 @@ if __name__ == "__main__":
     if "--train" in sys.argv:
         train()
     readme, table = Path(__file__).with_name("README.md"), leaderboard()
-    text = re.sub(
-        r"(?m)^\| Agent \|.*\n(\|.*\n)*", lambda _: table + "\n", readme.read_text(encoding="utf-8")
-    )
+    text = re.sub(r"(?m)^\| Agent \|.*\n(\|.*\n)*", lambda _: table + "\n", readme.read_text(encoding="utf-8"))
     readme.write_text(text, encoding="utf-8")
     print(table)

@@ -73,7 +73,11 @@ def vector_steps():
                 envs = gym.make_vec(env_id, count)
                 ours = batched(envs, envs.single_action_space.n, count, steps)
                 # EnvPool takes seconds at the larger sizes, so there it runs in the first race only.
-                also = {"EnvPool FrozenLake": batched(pool, 4, count, steps, np.int32)} if pool and (count < 4096 or not index) else {}
+                also = (
+                    {"EnvPool FrozenLake": batched(pool, 4, count, steps, np.int32)}
+                    if pool and (count < 4096 or not index)
+                    else {}
+                )
                 race(f"Vector step, {env_id}, {count:,} envs", ours, peers | also, 10, operator.eq, steps, 5)
 
 

@@ -38,7 +38,10 @@ def peer(likelihood, table):
     data = trials.read_trials(table)
     (model,) = models.models_for(AGENT, {}, (), data.env.world.layout)
     ours = likelihoods.likelihood_of(model, data.env)
-    people = [(it[["action", "reward"]].tolist(), search.promising_starts(ours.objective(it), 10, 3, 0)) for it in data.by_subject.values()]
+    people = [
+        (it[["action", "reward"]].tolist(), search.promising_starts(ours.objective(it), 10, 3, 0))
+        for it in data.by_subject.values()
+    ]
 
     def loss(positions, choices):
         values = model.values(positions)
@@ -60,5 +63,8 @@ def main():
             return -wg.fit(table, AGENT, held_out=0).table["log_likelihood"].to_numpy()
 
         for name, likelihood in (("lists and `math`", with_math), ("NumPy arrays", with_numpy)):
-            path, peers = f"Fitting {people} people, {steps:,} trials each", {f"Python likelihood, {name}": peer(likelihood, table)}
+            path, peers = (
+                f"Fitting {people} people, {steps:,} trials each",
+                {f"Python likelihood, {name}": peer(likelihood, table)},
+            )
             race(path, ours, peers, 30, lambda first, second: np.allclose(first, second, rtol=0, atol=0.01), rounds=3)

@@ -35,7 +35,12 @@ def ucb(row, u, key):
 LEARNERS = {
     "MaxExpectedUtility": (0.1, 3, lambda row, u, key: best(row[:, 1] / row.sum(1), u), counted),
     # A success scores above 1 and a failure below, and where a draw falls within its outcome breaks ties.
-    "RandomUtility": (0.1, 3, lambda row, u, key: jnp.argmax(jnp.where(u < (p := row[:, 1] / row.sum(1)), 1 + u / p, (u - p) / (1 - p))), counted),
+    "RandomUtility": (
+        0.1,
+        3,
+        lambda row, u, key: jnp.argmax(jnp.where(u < (p := row[:, 1] / row.sum(1)), 1 + u / p, (u - p) / (1 - p))),
+        counted,
+    ),
     "RandomAction": (0.1, 1, lambda row, u, key: (row[:2, 1].cumsum() <= u[0] * row[:, 1].sum()).sum(), counted),
     "QLearning": (None, 4, lambda row, u, key: best(jnp.where(u[3] < 0.1, 0, row), u[:3]), q_update),
     "UCB": (0.0, 3, ucb, counted),

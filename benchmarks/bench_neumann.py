@@ -14,7 +14,11 @@ def markets(panel, rng):
     if panel.simulation == 1:
         salaries = np.array(SALARIES, float)[:, None]
     else:
-        draw = {"exponential": rng.standard_exponential, "uniform": rng.random, "power_law": lambda size: 1 + rng.pareto(2, size)}
+        draw = {
+            "exponential": rng.standard_exponential,
+            "uniform": rng.random,
+            "power_law": lambda size: 1 + rng.pareto(2, size),
+        }
         salaries = np.sort(draw[panel.salaries]((5, MARKETS)), axis=0)
     matrices = np.array([QUIT_MATRIX]) if panel.alpha is None else rng.dirichlet([panel.alpha] * 5, (MARKETS, 5))
     matrices = -np.sort(-matrices) if panel.simulation == 3 else matrices
@@ -39,7 +43,11 @@ def by_sampling():
         cumulative, pay = matrices.cumsum(1)[:, :4].swapaxes(0, 1).reshape(4, -1), salaries.ravel()
         market = np.arange(runs) % count
         for agent in panel.agents:
-            weights = np.array(BELIEFS.get(agent, QUIT_MATRIX))[..., None] if isinstance(agent, str) else matrices * salaries**agent
+            weights = (
+                np.array(BELIEFS.get(agent, QUIT_MATRIX))[..., None]
+                if isinstance(agent, str)
+                else matrices * salaries**agent
+            )
             quits = plans(salaries, weights / weights.sum(1, keepdims=True))
             for horizon in HORIZONS:
                 cell, earned = market.copy(), np.zeros(runs)
@@ -56,7 +64,7 @@ def by_sampling():
 
 
 def exactly():
-    table = Results("unemployed", "block", MARKETS, 0, lambda _: None).table
+    table = Results("unemployed", "block", MARKETS, 0, lambda: None).table
     return table["share"].to_numpy(), table["share_se"].to_numpy()
 
 

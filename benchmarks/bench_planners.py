@@ -43,4 +43,11 @@ def main():
 
     peer = {"JAX, jit and scan": lambda: np.asarray(with_jax(jax.random.key(0)))}
     race("100,000 planner episodes", ours(100_000), peer, 4, same_mean, rounds=15)
-    race("20,000 planner episodes", ours(20_000), {"a NumPy agent looped over the env": with_numpy}, 100, same_mean, rounds=3)
+    race(
+        "20,000 planner episodes",
+        ours(20_000),
+        {"a NumPy agent looped over the env": with_numpy},
+        100,
+        same_mean,
+        rounds=3,
+    )

@@ -1,4 +1,4 @@
-"""Backward induction. Every side returns all values and the policy, in double precision, from a model built beforehand."""
+"""Backward induction. Each side returns all values and the policy, in double precision, from a model already built."""
 
 import jax
 import jax.numpy as jnp
@@ -35,9 +35,24 @@ def small_mdps():
     path, ours = "10,000 small MDPs solved", lambda: wg.solve(markets).values[:, 0]
 
     each = [DiscreteDP(*model, 1) for model in zip(rewards, transitions, strict=True)]
-    race(path, ours, {"QuantEcon, in a loop": lambda: [backward_induction(it, 40)[0][0] for it in each]}, 200, np.allclose, rounds=3)
-    block = pairs(rewards.reshape(-1, 2), sparse.block_diag([sparse.csr_array(it.reshape(10, 5)) for it in transitions]))
-    race(path, ours, {"QuantEcon, block-diagonal": lambda: backward_induction(block, 40)[0][0].reshape(-1, 5)}, 8, np.allclose)
+    race(
+        path,
+        ours,
+        {"QuantEcon, in a loop": lambda: [backward_induction(it, 40)[0][0] for it in each]},
+        200,
+        np.allclose,
+        rounds=3,
+    )
+    block = pairs(
+        rewards.reshape(-1, 2), sparse.block_diag([sparse.csr_array(it.reshape(10, 5)) for it in transitions])
+    )
+    race(
+        path,
+        ours,
+        {"QuantEcon, block-diagonal": lambda: backward_induction(block, 40)[0][0].reshape(-1, 5)},
+        8,
+        np.allclose,
+    )
     solver = jax.jit(jax.vmap(jax_solver(lambda p, r, values: r + (p * values).sum(-1), 5, 40)))
     model = jnp.array(transitions), jnp.array(rewards)
     race(path, ours, {"JAX, vmap": lambda: np.asarray(jax.block_until_ready(solver(*model))[0])[:, 0]}, 2, np.allclose)
@@ -47,7 +62,9 @@ def sparse_mdp(states=100_000, actions=4, width=5):
     rng = np.random.default_rng(0)
     odds, rewards = rng.dirichlet(np.ones(width), (states, actions)), rng.random((states, actions))
     successors = rng.integers(states, size=odds.shape, dtype=np.int32)
-    matrix = sparse.csr_array((odds.ravel(), successors.ravel(), width * np.arange(states * actions + 1, dtype=np.int32)))
+    matrix = sparse.csr_array(
+        (odds.ravel(), successors.ravel(), width * np.arange(states * actions + 1, dtype=np.int32))
+    )
     mdp, peer = wg.MDP(matrix, rewards, steps=100), pairs(rewards, matrix)
     path, ours = "One sparse MDP, 100,000 states", lambda: wg.solve(mdp).values[0]
     race(path, ours, {"QuantEcon": lambda: backward_induction(peer, 100)[0][0]}, 3, np.allclose)

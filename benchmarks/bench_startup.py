@@ -16,5 +16,19 @@ def process(*command):
 
 def main():
     peer = {"`import gymnasium`": process(sys.executable, "-c", "import gymnasium")}
-    race("Import, `gym.make` and one step", process(sys.executable, "-c", FIRST_STEP), peer, 1 / 1.5, operator.eq, rounds=11)
-    race("`wishful-gym --help`", process(Path(sys.executable).with_name("wishful-gym"), "--help"), peer, 1 / 3, operator.eq, rounds=11)
+    race(
+        "Import, `gym.make` and one step",
+        process(sys.executable, "-c", FIRST_STEP),
+        peer,
+        1 / 1.5,
+        operator.eq,
+        rounds=11,
+    )
+    race(
+        "`wishful-gym --help`",
+        process(Path(sys.executable).with_name("wishful-gym"), "--help"),
+        peer,
+        1 / 3,
+        operator.eq,
+        rounds=11,
+    )

@@ -109,7 +109,14 @@ def same_choices(first, second):
 def main():
     line, jobs = gym.make("RewardWorld-v0", pattern="poor"), gym.make("JobMarket-v0")
     planner = agents.Planner(jobs, horizon=5, slip=0.05)
-    plain = [MaxExpectedUtility(0.1), RandomUtility(0.1), RandomAction(0.1), QLearning(), UCB(0.0), ThompsonSampling(1.0)]
+    plain = [
+        MaxExpectedUtility(0.1),
+        RandomUtility(0.1),
+        RandomAction(0.1),
+        QLearning(),
+        UCB(0.0),
+        ThompsonSampling(1.0),
+    ]
     pairs = [(getattr(agents, type(it).__name__)(line), it, line) for it in plain]
     pairs += [(it, Table(planner.table()), jobs) for it in (planner, agents.FixedPolicy(jobs, planner.table()))]
     pairs.append((agents.UniformRandom(jobs), UniformRandom(planner.table()), jobs))

@@ -3,9 +3,7 @@ import pytest
 
 import wishful_gym as wg
 
-hypothesis.settings.register_profile(
-    "seeded", derandomize=True, deadline=None, max_examples=40, database=None
-)
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 hypothesis.settings.load_profile("seeded")
 
 

@@ -77,9 +77,7 @@ def python(code, cwd=None, **environment):
 
 
 def cli(*arguments, cwd, typed=""):
-    return subprocess.run(
-        [*COMMAND, *map(str, arguments)], cwd=cwd, input=typed, capture_output=True, text=True
-    )
+    return subprocess.run([*COMMAND, *map(str, arguments)], cwd=cwd, input=typed, capture_output=True, text=True)
 
 
 def scalars(folder):

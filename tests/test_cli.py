@@ -90,17 +90,7 @@ def test_play_keeps_what_was_played_and_fit_reads_it(tmp_path):
     assert pd.read_csv(tmp_path / "me.csv")["action"].tolist() == ["quit", "quit", "keep"]
     assert "already exists" in cli("play", "JobMarket-v0", "--out", "me.csv", cwd=tmp_path).stderr
     done = cli(
-        "fit",
-        "me.csv",
-        "--agent",
-        "planner",
-        "--set",
-        "bias=0",
-        "--agent",
-        "QLEARNING",
-        "--out",
-        "fit",
-        cwd=tmp_path,
+        "fit", "me.csv", "--agent", "planner", "--set", "bias=0", "--agent", "QLEARNING", "--out", "fit", cwd=tmp_path
     )
     fits = pd.read_csv(tmp_path / "fit/fits.csv")
     assert fits[["subject", "agent", "trials"]].to_numpy().tolist() == [
@@ -112,9 +102,7 @@ def test_play_keeps_what_was_played_and_fit_reads_it(tmp_path):
 
 def test_every_world_can_be_played_without_seeing_what_is_hidden(env_id, tmp_path):
     shown = []
-    ranking = play(env_id, tmp_path / "me.csv", "me", 2, 0, lambda _: "1", shown.append).set_index("player")[
-        "return"
-    ]
+    ranking = play(env_id, tmp_path / "me.csv", "me", 2, 0, lambda _: "1", shown.append).set_index("player")["return"]
     assert ranking["you"] == pytest.approx(pd.read_csv(tmp_path / "me.csv")["reward"].sum())
     assert ranking.filter(regex="optimum|ceiling").item() >= ranking["choosing at random"] > 0
     assert "*" not in "".join(shown)

@@ -125,6 +125,4 @@ def needing_extra(extra: str, library: str) -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         install = f'pip install ".[{extra}]"'
-        raise ModuleNotFoundError(
-            f"this needs {library}: in the wishful_gym folder, run {install}"
-        ) from error
+        raise ModuleNotFoundError(f"this needs {library}: in the wishful_gym folder, run {install}") from error

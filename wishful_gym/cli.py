@@ -26,22 +26,16 @@ Seed = Annotated[int, typer.Option(help="Fixes all chance.")]
 Starts = Annotated[int, typer.Option(help="How many points the optimiser starts from.")]
 Fitted = Annotated[
     list[str],
-    _option(
-        "--agent", "NAME", "A name, 'QLearning(negative_learning_rate=free)', or file.py:Class. Repeatable."
-    ),
+    _option("--agent", "NAME", "A name, 'QLearning(negative_learning_rate=free)', or file.py:Class. Repeatable."),
 ]
 Fixed = Annotated[Texts, _option("--set", "NAME=VALUE", "Fix a parameter wherever it occurs. Repeatable.")]
-Free = Annotated[
-    Texts, _option("--free", "NAME[=LOW:HIGH]", "Estimate a parameter, or set its range. Repeatable.")
-]
+Free = Annotated[Texts, _option("--free", "NAME[=LOW:HIGH]", "Estimate a parameter, or set its range. Repeatable.")]
 Played = Annotated[str | None, _option("--env", "ID", "The world, such as 'JobMarket-v0(years=20)'.")]
 
 
 @app.command()
 def reproduce(
-    paper: Annotated[
-        str | None, typer.Argument(help="neumann2014 or belavkin2005. By default, both.")
-    ] = None,
+    paper: Annotated[str | None, typer.Argument(help="neumann2014 or belavkin2005. By default, both.")] = None,
     out: Out = None,
     seed: Seed = 0,
     quick: Annotated[bool, typer.Option("--quick", help="Use few samples, for a look in seconds.")] = False,
@@ -60,9 +54,7 @@ def reproduce(
 @app.command()
 def run(
     specs: Annotated[list[Path] | None, typer.Argument(help="TOML specs, or the spec.json of a run.")] = None,
-    env: Annotated[
-        Texts, _option("--env", "ID", "An id, or 'RewardWorld-v0(pattern=poor)'. Repeatable.")
-    ] = None,
+    env: Annotated[Texts, _option("--env", "ID", "An id, or 'RewardWorld-v0(pattern=poor)'. Repeatable.")] = None,
     agent: Annotated[
         Texts, _option("--agent", "NAME", "A name, 'Planner(horizon=5)', or file.py:Class. Repeatable.")
     ] = None,
@@ -71,21 +63,13 @@ def run(
     seeds: Annotated[
         int | None, _option("--seeds", "N", "Trainings of PPO, A2C or DQN; multiplies --runs for others.")
     ] = None,
-    runs: Annotated[
-        int | None, _option("--runs", "N", "Lives to sample where no exact score exists (1,000).")
-    ] = None,
+    runs: Annotated[int | None, _option("--runs", "N", "Lives to sample where no exact score exists (1,000).")] = None,
     episodes: Annotated[int | None, _option("--episodes", "N", "Episodes in each life (1).")] = None,
-    baseline: Annotated[
-        str | None, _option("--baseline", "NAME", "The agent that gains are measured from.")
-    ] = None,
+    baseline: Annotated[str | None, _option("--baseline", "NAME", "The agent that gains are measured from.")] = None,
     seed: Annotated[int | None, _option("--seed", "N", "Fixes all chance (0).")] = None,
     out: Out = None,
-    workers: Annotated[
-        int | None, typer.Option(min=1, max=256, help="Score cells in this many processes.")
-    ] = None,
-    scheduler: Annotated[
-        str | None, _option("--scheduler", "ADDRESS", "Score cells on a Dask cluster.")
-    ] = None,
+    workers: Annotated[int | None, typer.Option(min=1, max=256, help="Score cells in this many processes.")] = None,
+    scheduler: Annotated[str | None, _option("--scheduler", "ADDRESS", "Score cells on a Dask cluster.")] = None,
 ) -> None:
     """Score agents in worlds. The same command resumes an interrupted run."""
     from wishful_gym import terminal
@@ -115,9 +99,7 @@ def fit(
     agent: Fitted,
     fixed: Fixed = None,
     free: Free = None,
-    subject: Annotated[
-        Texts, _option("--subject", "COLUMN", "Who chose. Repeat it if several columns say so.")
-    ] = None,
+    subject: Annotated[Texts, _option("--subject", "COLUMN", "Who chose. Repeat it if several columns say so.")] = None,
     block: Annotated[Texts, _option("--block", "COLUMN", "Where learning restarts. Repeatable.")] = None,
     trial: Annotated[str | None, _option("--trial", "COLUMN", "The trial's number.")] = None,
     state: Annotated[Texts, _option("--state", "COLUMN", "The state or condition. Repeatable.")] = None,
@@ -196,21 +178,15 @@ def recover(
             progress=progress,
         )
     terminal.show(result.summary, "Parameters")
-    terminal.show(
-        result.confusion.reset_index(), "Share of each agent's participants that each agent fits best"
-    )
+    terminal.show(result.confusion.reset_index(), "Share of each agent's participants that each agent fits best")
     print(f"\nReport: {out / 'report.html'}")
 
 
 @app.command()
 def play(
     world: Annotated[str, typer.Argument(metavar="ID", help="An id, or 'JobMarket-v0(years=20)'.")],
-    out: Annotated[
-        Path | None, _option("--out", "FILE", "The trial file. By default, one in results/.")
-    ] = None,
-    subject: Annotated[
-        str | None, _option("--subject", "NAME", "Your name in the file. By default, the time.")
-    ] = None,
+    out: Annotated[Path | None, _option("--out", "FILE", "The trial file. By default, one in results/.")] = None,
+    subject: Annotated[str | None, _option("--subject", "NAME", "Your name in the file. By default, the time.")] = None,
     episodes: Annotated[int, typer.Option(help="How many to play.")] = 1,
     seed: Annotated[int | None, _option("--seed", "N", "Fixes your luck.")] = None,
 ) -> None:

@@ -136,9 +136,7 @@ def _pool(process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads(), thread_name_prefix="wishful_gym")
 
 
-def in_parallel(
-    work: Callable[[int, int], object], count: int, cost: float, stop: Floats | None = None
-) -> None:
+def in_parallel(work: Callable[[int, int], object], count: int, cost: float, stop: Floats | None = None) -> None:
     """Call `work(first, last)` on pieces of range(count), on all cores. An item takes `cost` operations.
 
     Work whose single items can be long should poll `stop[0]`, which is raised at Ctrl-C.

@@ -45,10 +45,7 @@ def play(
         raise ValueError(f"{name} is not one of our worlds, so it cannot be played here")
     if out.exists():
         raise FileExistsError(f"{out} already exists: choose another file")
-    layout, call = (
-        env.world.layout,
-        f"{name}({', '.join(f'{key}={value!r}' for key, value in keywords.items())})",
-    )
+    layout, call = (env.world.layout, f"{name}({', '.join(f'{key}={value!r}' for key, value in keywords.items())})")
     size = checks.whole("episodes", episodes, 1, 10_000), layout.steps or 0
     recorded, lengths = np.zeros((1, *size), TRIAL), np.zeros((1, episodes))
     with suppress(EOFError, KeyboardInterrupt):
@@ -56,10 +53,7 @@ def play(
             observation, _ = env.reset(seed=None if episode else seed)
             for t in range(size[1]):
                 show(_view(env))
-                action, state = (
-                    _ask_for_action(env.world.action_names, ask, show),
-                    layout.read(observation)[0],
-                )
+                action, state = (_ask_for_action(env.world.action_names, ask, show), layout.read(observation)[0])
                 observation, reward, terminated, truncated, _ = env.step(action)
                 recorded[0, episode, t] = state, action, reward, layout.read(observation)[0], terminated
                 lengths[0, episode] += 1
@@ -70,13 +64,9 @@ def play(
     if not lengths.any():
         return None
     # An episode that ended by itself counts as a whole one, and one that was left counts as far as it went.
-    spans = [
-        size[1] if recorded["terminated"][0, it].any() else int(n) for it, n in enumerate(lengths[0]) if n
-    ]
+    spans = [size[1] if recorded["terminated"][0, it].any() else int(n) for it, n in enumerate(lengths[0]) if n]
     rows = [("you", recorded["reward"].sum()), *_rivals(env, spans)]
-    return pd.DataFrame(rows, columns=["player", "return"]).sort_values(
-        "return", ascending=False, kind="stable"
-    )
+    return pd.DataFrame(rows, columns=["player", "return"]).sort_values("return", ascending=False, kind="stable")
 
 
 def _view(env: WorldEnv) -> str:
@@ -107,17 +97,13 @@ def _rivals(env: WorldEnv, spans: list[int]) -> Iterator[tuple[str, float]]:
 
     def expected(agent: Any, world: World) -> float:
         if world.has_mdp:
-            return sum(
-                float((world.mdp.start @ evaluate(world.mdp.lasting(n), agent.policy))[0]) for n in spans
-            )
+            return sum(float((world.mdp.start @ evaluate(world.mdp.lasting(n), agent.policy))[0]) for n in spans)
         return sampled(agent, world)
 
     def sampled(agent: Any, world: World) -> float:
         steps = simulate(agent, world, runs=runs, episodes=len(spans), record=True).recorded
         assert steps is not None
-        return float(
-            sum(steps["reward"][:, episode, :n].sum(axis=1).mean() for episode, n in enumerate(spans))
-        )
+        return float(sum(steps["reward"][:, episode, :n].sum(axis=1).mean() for episode, n in enumerate(spans)))
 
     world = env.world
     runs = max(10, 400_000 // (len(spans) * (world.layout.steps or 1)))
@@ -129,8 +115,9 @@ def _rivals(env: WorldEnv, spans: list[int]) -> Iterator[tuple[str, float]]:
                 expected(Planner(world, horizon=5, beliefs=beliefs), world),
             )
     elif isinstance(env, RewardWorldEnv) and env.spec:
+        keywords: dict[str, Any] = {**env.spec.kwargs, "observe": "all"}
         with suppress(ValueError):  # too large to solve
-            seeing = gym.make(env.spec.id, **env.spec.kwargs | {"observe": "all"}).unwrapped.world  # type: ignore[attr-defined]
+            seeing = RewardWorldEnv(**keywords).world
             yield "the ceiling: a planner that sees every reward", expected(Planner(seeing), seeing)
     for name in zoo.ALGORITHMS:
         with suppress(ValueError):  # not trained in this world

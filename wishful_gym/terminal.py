@@ -22,6 +22,7 @@ from wishful_gym import WORLDS
 from wishful_gym.experiments import catalog
 from wishful_gym.experiments.sweep import SweepError
 from wishful_gym.report.pages import cell_text
+from wishful_gym.zoo import ALGORITHMS
 
 MOST_ROWS = 40
 COLOURS = {"holds": "green", "partly": "yellow", "fails": "red"}
@@ -48,13 +49,9 @@ def show(frame: pd.DataFrame, title: str) -> None:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for name in frame:
         is_number = pd.api.types.is_numeric_dtype(frame[name])
-        table.add_column(
-            Text(str(name).replace("_", " ")), justify="right" if is_number else "left", overflow="fold"
-        )
+        table.add_column(Text(str(name).replace("_", " ")), justify="right" if is_number else "left", overflow="fold")
     for row in frame.head(MOST_ROWS).itertuples(index=False):
-        table.add_row(
-            *(Text(text := cell_text(value), COLOURS.get(text.partition(" ")[0], "")) for value in row)
-        )
+        table.add_row(*(Text(text := cell_text(value), COLOURS.get(text.partition(" ")[0], "")) for value in row))
     console = Console()
     console = console if console.is_terminal else Console(width=160)
     console.print(Text(f"\n{title}", "bold"), table)
@@ -74,20 +71,14 @@ def show_results(table: pd.DataFrame) -> None:
         return
     settings = table.columns[: list(table).index("method")]
     telling = [name for name in settings if name == "agent" or table[name].nunique(dropna=False) > 1]
-    shown = table[telling].assign(
-        mean_return=table["return"], **{"95% interval": _intervals(table, "return")}
-    )
+    shown = table[telling].assign(mean_return=table["return"], **{"95% interval": _intervals(table, "return")})
     for name in ("share", "final_return", "deterministic_return", "gap", "gain"):
         if name in table:
             shown["gap to optimum" if name == "gap" else name] = table[name]
     if "gain" in table:
         shown["95% interval of gain"] = _intervals(table, "gain")
     baselines = table["baseline"].dropna().unique() if "baseline" in table else []
-    over = (
-        f"; gains are over {baselines[0] if len(baselines) == 1 else 'each baseline'}"
-        if len(baselines)
-        else ""
-    )
+    over = f"; gains are over {baselines[0] if len(baselines) == 1 else 'each baseline'}" if len(baselines) else ""
     show(shown, ", ".join(table["world"].unique()) + over)
 
 
@@ -102,38 +93,27 @@ def show_fit(fit: Any) -> None:
         "mean_bic": 1,
         "held_out_log_likelihood": 1,
     }
-    exact = {
-        name: group[name].map(f"{{:.{count}f}}".format) for name, count in digits.items() if name in group
-    }
+    exact = {name: group[name].map(f"{{:.{count}f}}".format) for name, count in digits.items() if name in group}
     show(group.assign(**exact), "Scores summed over participants")
     for agent, rows in fit.table.groupby("agent", sort=False):
         if impossible := rows["impossible_choices"].sum():
             print(f"{agent} gives {impossible:,} choices probability 0: let it slip, with --free slip")
-        for column, words in (
-            ("at_bound", "at a bound"),
-            ("on_plateau", "on a plateau, so no single value is given"),
-        ):
+        for column, words in (("at_bound", "at a bound"), ("on_plateau", "on a plateau, so no single value is given")):
             counts = rows.get(column, pd.Series([""])).str.split().explode().value_counts()
-            if len(counts):
-                print(
-                    f"{agent}, {words}: {', '.join(f'{name} for {count}' for name, count in counts.items())} of {len(rows)}"
-                )
+            if listed := ", ".join(f"{name} for {count}" for name, count in counts.items()):
+                print(f"{agent}, {words}: {listed} of {len(rows)}")
 
 
 def show_catalog() -> None:
     def row(name: str, kind: Any, keywords: dict[str, Any] | None) -> tuple[str, str, str]:
-        listed = [
-            f"{key}={'...' if len(text := repr(it)) > 30 else text}" for key, it in (keywords or {}).items()
-        ]
+        listed = [f"{key}={'...' if len(text := repr(it)) > 30 else text}" for key, it in (keywords or {}).items()]
         return name, (inspect.getdoc(kind) or "").partition("\n")[0], ", ".join(listed)
 
     columns = ["name", "what it is", "parameters"]
     worlds = [row(name, catalog.find_world(name), catalog.world_keywords(name)) for name in WORLDS]
     agents = [row(name, kind, catalog.agent_keywords(kind)) for name, kind in catalog.AGENTS.items()]
     trained = f"{', '.join(catalog.TRAINING)}, and the algorithm's own"
-    agents.append(
-        (", ".join(catalog.ALGORITHMS), "From Stable-Baselines3, with the zoo's tuned settings.", trained)
-    )
+    agents.append((", ".join(ALGORITHMS), "From Stable-Baselines3, with the zoo's tuned settings.", trained))
     show(pd.DataFrame(worlds, columns=columns), "Worlds")
     show(pd.DataFrame(agents, columns=columns), "Agents")
 
@@ -146,9 +126,7 @@ def is_for_the_user(error: Exception) -> bool:
     """Whether a one-line message serves better than a traceback, which an error in a user's own code keeps."""
     innermost = Path(traceback.extract_tb(error.__traceback__)[-1].filename)
     is_ours = innermost.is_relative_to(Path(__file__).parent)
-    expected = isinstance(
-        error, OSError | ModuleNotFoundError | SweepError | BrokenExecutor | gym.error.Error
-    )
+    expected = isinstance(error, OSError | ModuleNotFoundError | SweepError | BrokenExecutor | gym.error.Error)
     return (expected or (is_ours and isinstance(error, ValueError | TypeError))) and not os.environ.get(
         "WISHFUL_GYM_DEBUG"
     )

@@ -219,7 +219,7 @@ def _layout_of(env: Env, steps: int | None) -> Layout:
     moves, seen = env.action_space, env.observation_space
     if not isinstance(moves, spaces.Discrete) or moves.start:
         raise ValueError(f"agents need Discrete actions that count from 0, not {moves}")
-    parts = list(seen) if isinstance(seen, spaces.Tuple | spaces.MultiDiscrete) else [seen]
+    parts = [seen[it] for it in range(len(seen))] if isinstance(seen, spaces.Tuple | spaces.MultiDiscrete) else [seen]
     discrete = [part for part in parts if isinstance(part, spaces.Discrete)]
     if len(discrete) < len(parts):
         return Layout((), int(moves.n), steps)

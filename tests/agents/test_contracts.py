@@ -17,9 +17,7 @@ from wishful_gym.experiments.catalog import AGENTS
 
 @pytest.fixture
 def env(env_id):
-    return gym.make(
-        env_id, max_episode_steps=20, **({"observe": "all", "size": 2} if "Reward" in env_id else {})
-    )
+    return gym.make(env_id, max_episode_steps=20, **({"observe": "all", "size": 2} if "Reward" in env_id else {}))
 
 
 @pytest.fixture(params=AGENTS.values())

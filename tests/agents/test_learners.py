@@ -20,11 +20,7 @@ from wishful_gym.agents import (
     UniformRandom,
 )
 
-RULES = {
-    "max_expected_utility": MaxExpectedUtility,
-    "random_utility": RandomUtility,
-    "random_action": RandomAction,
-}
+RULES = {"max_expected_utility": MaxExpectedUtility, "random_utility": RandomUtility, "random_action": RandomAction}
 ALLAIS = [[(300, 1 / 3), (0, 2 / 3)], [(100, 1)]]
 
 
@@ -61,17 +57,13 @@ def by_definition(kind, counts, utilities):
 )
 def test_choice_rules_equal_their_definitions(kind, seed, memory, prior, actions):
     rng, payoffs = np.random.default_rng(seed), [-1.0, 0.0, 0.1]
-    agent = kind(
-        wg.MDP(*random_tables(0, 3, actions), steps=1), memory=memory, prior=prior, reward_values=payoffs
-    )
+    agent = kind(wg.MDP(*random_tables(0, 3, actions), steps=1), memory=memory, prior=prior, reward_values=payoffs)
     counts, arrivals = np.full((3, actions, 2 if memory == "binary" else 3), float(prior)), [[], [], []]
     for state, action, paid, after in rng.integers([3, actions, 3, 3], size=(rng.integers(25), 4)):
         agent.step(state, action, payoffs[paid], after)
         counts[state, action, {"states": after, "utilities": paid, "binary": int(paid == 2)}[memory]] += 1
         arrivals[after].append(payoffs[paid])
-    utilities = {"states": [np.mean(it or 0) for it in arrivals], "utilities": payoffs, "binary": [0, 1]}[
-        memory
-    ]
+    utilities = {"states": [np.mean(it or 0) for it in arrivals], "utilities": payoffs, "binary": [0, 1]}[memory]
     for state in range(3):
         expected = by_definition(kind, counts[state], np.array(utilities))
         np.testing.assert_allclose(agent.action_probabilities(state), expected, atol=1e-12)
@@ -169,15 +161,13 @@ def test_thompson_sampling_draws_and_integrates_the_same_probabilities(arms):
     laws = [stats.beta(1 + won, 1 + lost) for won, lost in arms]
 
     def chance(law):
-        return integrate.quad(
-            lambda u: np.prod([it.cdf(law.ppf(u)) for it in laws if it is not law]), 0, 1, limit=200
-        )[0]
+        return integrate.quad(lambda u: np.prod([it.cdf(law.ppf(u)) for it in laws if it is not law]), 0, 1, limit=200)[
+            0
+        ]
 
     expected = list(map(chance, laws))
     np.testing.assert_allclose(agent.action_probabilities(0), expected, atol=2e-6)
-    np.testing.assert_allclose(
-        np.bincount([agent.act(0) for _ in range(40_000)]) / 40_000, expected, atol=0.01
-    )
+    np.testing.assert_allclose(np.bincount([agent.act(0) for _ in range(40_000)]) / 40_000, expected, atol=0.01)
 
 
 def test_only_thompson_sampling_stops_choosing_the_worse_arm():

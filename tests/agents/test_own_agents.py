@@ -52,9 +52,7 @@ class WinStayFromScratch:
         self.favourite = action if reward > 0 else 1 - action
 
 
-@pytest.mark.parametrize(
-    ("kind", "compiled"), [(WinStay, True), (WinStayInPython, False), (WinStayFromScratch, False)]
-)
+@pytest.mark.parametrize(("kind", "compiled"), [(WinStay, True), (WinStayInPython, False), (WinStayFromScratch, False)])
 def test_win_stay_lose_shift_earns_its_closed_form(kind, compiled):
     # Its chain is on the better arm 3/4 of the time, and starts there: 0.7 a step, plus 0.1 / (1 - 0.2).
     result = wg.simulate(kind(BANDIT), BANDIT, runs=300)

@@ -53,9 +53,7 @@ def test_every_step_follows_a_plain_plan(seed, options, leaf_shape, by_outcome):
         made_at = t if options["replan"] == "receding" else t // options["horizon"] * options["horizon"]
         end = min(made_at + options["horizon"], 7)
         last = leaf[end] if leaf.ndim == 2 else leaf
-        q = action_values(
-            transitions, rewards, end - t, options["discount"], last, tilt, options["worst_case_weight"]
-        )
+        q = action_values(transitions, rewards, end - t, options["discount"], last, tilt, options["worst_case_weight"])
         np.testing.assert_allclose(agent.action_values()[t], q, atol=1e-9)
         np.testing.assert_array_equal(agent.table()[t].argmax(1), q.argmax(1))
         np.testing.assert_allclose(soft.table()[t], np.exp(2 * q) / np.exp(2 * q).sum(1, keepdims=True))
@@ -70,16 +68,13 @@ def test_no_agent_beats_the_optimum_and_labels_and_units_do_not_matter(seed, opt
     new = np.argsort(order)
     tables = transitions[order][..., order], unit * rewards[order][..., order]
     other = wg.MDP(*tables, steps=6, salaries=unit * salaries[order], start=new[0], terminal=[new[3]])
-    first, second = (
-        wg.expected_return(Planner(it, **options, bias=bias, slip=slip), it) for it in (mdp, other)
-    )
+    first, second = (wg.expected_return(Planner(it, **options, bias=bias, slip=slip), it) for it in (mdp, other))
     assert first <= wg.solve(mdp).start_value + 1e-9
     assert second / unit == pytest.approx(first, abs=1e-9)
 
 
 @pytest.mark.parametrize(
-    "keywords",
-    [{"bias": -1}, {"leaf": "stay"}, {"value_bias": 1}, {"temperature": 0.1}, {"beliefs": "optimistic"}],
+    "keywords", [{"bias": -1}, {"leaf": "stay"}, {"value_bias": 1}, {"temperature": 0.1}, {"beliefs": "optimistic"}]
 )
 def test_a_batch_scores_like_its_members(keywords):
     markets = wg.sample_job_markets(300)
@@ -112,9 +107,7 @@ def test_the_pessimists_tree():
 def test_bias_is_equation_2_with_its_limits_at_zero_salary():
     def believed(bias):
         rows = [[0.5, 0.25, 0.25], [0, 0.5, 0.5], [1, 0, 0]]
-        return Planner(
-            gym.make("JobMarket-v0", salaries=[0, 1, 3], quit_matrix=rows), bias=bias
-        ).believed.transitions
+        return Planner(gym.make("JobMarket-v0", salaries=[0, 1, 3], quit_matrix=rows), bias=bias).believed.transitions
 
     np.testing.assert_allclose(believed(2)[:, 1], [[0, 0.1, 0.9], [0, 0.1, 0.9], [1, 0, 0]])
     np.testing.assert_allclose(believed(-1)[:, 1], [[1, 0, 0], [0, 0.75, 0.25], [1, 0, 0]])
@@ -122,8 +115,7 @@ def test_bias_is_equation_2_with_its_limits_at_zero_salary():
 
 
 @pytest.mark.parametrize(
-    "keywords",
-    [{"bias": 50}, {"bias": -50}, {"value_bias": 1e6}, {"value_bias": -50}, {"temperature": 1e-300}],
+    "keywords", [{"bias": 50}, {"bias": -50}, {"value_bias": 1e6}, {"value_bias": -50}, {"temperature": 1e-300}]
 )
 def test_extremes_give_numbers(keywords):
     equal = gym.make("JobMarket-v0", salaries=[7] * 5).mdp
@@ -138,9 +130,7 @@ def test_beliefs_in_every_form_agree_and_survive_saving(tmp_path):
     full = np.stack([np.eye(5), matrix], axis=1)
     for beliefs in (matrix, full, wg.MDP(full, JOBS.mdp.rewards, steps=40)):
         Planner(JOBS, horizon=5, beliefs=beliefs, slip=0.05).save(tmp_path / "planner")
-        assert wg.expected_return(Agent.load(tmp_path / "planner"), JOBS) / 40 == pytest.approx(
-            0.05582, abs=5e-6
-        )
+        assert wg.expected_return(Agent.load(tmp_path / "planner"), JOBS) / 40 == pytest.approx(0.05582, abs=5e-6)
     dreamer = Planner(gym.make("JobMarket-v0", quit_matrix=matrix), horizon=5, slip=0.05)
     assert wg.expected_return(dreamer, JOBS) / 40 == pytest.approx(0.05582, abs=5e-6)
 

@@ -107,9 +107,7 @@ def test_rendering_follows_the_episode_and_leaves_it_alone(env_id):
 
 
 def test_record_video(tmp_path):
-    env = gym.wrappers.RecordVideo(
-        gym.make("JobMarket-v0", years=5, render_mode="rgb_array"), str(tmp_path / "v")
-    )
+    env = gym.wrappers.RecordVideo(gym.make("JobMarket-v0", years=5, render_mode="rgb_array"), str(tmp_path / "v"))
     play(env, 5, seed=0)
     env.close()
     assert next(tmp_path.glob("v/*.mp4")).stat().st_size > 1000

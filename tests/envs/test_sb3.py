@@ -50,9 +50,7 @@ def test_ppo_learns_from_the_bare_id():
 
 
 @pytest.mark.parametrize("deterministic", [False, True])
-@pytest.mark.parametrize(
-    ("kind", "keywords"), [(A2C, {}), (DQN, {"exploration_final_eps": 0.4, "buffer_size": 999})]
-)
+@pytest.mark.parametrize(("kind", "keywords"), [(A2C, {}), (DQN, {"exploration_final_eps": 0.4, "buffer_size": 999})])
 def test_the_exact_score_of_a_model_is_what_it_earns(kind, keywords, deterministic):
     env = gym.make("Tabular-v0")
     model = kind("MlpPolicy", env, seed=0, **keywords).learn(300)
@@ -73,15 +71,11 @@ def test_a_model_in_an_env_that_is_not_ours():
     assert first.min() >= 8
 
 
-@pytest.mark.parametrize(
-    ("env_id", "count"), [("JobMarket-v0", 50), ("FrozenLake-v1", 1), ("FrozenLake-v1", 2)]
-)
+@pytest.mark.parametrize(("env_id", "count"), [("JobMarket-v0", 50), ("FrozenLake-v1", 1), ("FrozenLake-v1", 2)])
 def test_evaluate_policy_keeps_a_planners_slips(env_id, count):
     env = gym.make(env_id)
     for agent in (Planner(env, slip=0.2, seed=0), Planner(wg.MDP.from_env(env), slip=0.2, seed=0)):
-        returns, _ = evaluate_policy(
-            agent, make_vec_env(env_id, count, seed=0), 300, return_episode_rewards=True
-        )
+        returns, _ = evaluate_policy(agent, make_vec_env(env_id, count, seed=0), 300, return_episode_rewards=True)
         assert_mean(returns, wg.expected_return(agent, env))
 
 

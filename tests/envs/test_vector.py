@@ -26,11 +26,7 @@ def plainly(value):
     if isinstance(value, dict):
         return {key: plainly(it) for key, it in value.items()}
     if isinstance(value, tuple) or (isinstance(value, np.ndarray) and value.dtype == object):
-        return (
-            [plainly(it) for it in value]
-            if isinstance(value, tuple)
-            else [np.asarray(it).tolist() for it in value]
-        )
+        return [plainly(it) for it in value] if isinstance(value, tuple) else [np.asarray(it).tolist() for it in value]
     return value.dtype, value.tolist()
 
 
@@ -113,9 +109,7 @@ def test_a_step_after_the_end_is_refused_without_autoreset():
 
 def test_standard_wrappers(env_id):
     envs = vector.RecordEpisodeStatistics(gym.make_vec(env_id, 2, max_episode_steps=5))
-    envs = vector.DictInfoToList(
-        vector.FlattenObservation(vector.NormalizeReward(vector.ClipReward(envs, -1, 1)))
-    )
+    envs = vector.DictInfoToList(vector.FlattenObservation(vector.NormalizeReward(vector.ClipReward(envs, -1, 1))))
     envs.reset(seed=0)
     infos = [envs.step(np.array([0, 1]))[4] for _ in range(11)]
     assert [t for t, info in enumerate(infos) if "episode" in info[0]] == [4, 10]

@@ -115,14 +115,11 @@ def test_the_same_command_resumes_after_being_stopped(tmp_path, stop):
     assert not (tmp_path / "out/results.csv").exists()
     assert cli(*arguments, cwd=tmp_path).returncode == 0
     unbroken = wg.sweep(worlds="RewardWorld-v0", agents={"name": "RandomAction", "vary": {"prior": priors}})
-    pd.testing.assert_frame_equal(
-        pd.read_csv(tmp_path / "out/results.csv"), unbroken, rtol=1e-12
-    )
+    pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "out/results.csv"), unbroken, rtol=1e-12)
 
 
 @pytest.mark.parametrize(
-    "pool",
-    [lambda: ThreadPoolExecutor(3), lambda: ProcessPoolExecutor(2, multiprocessing.get_context("spawn"))],
+    "pool", [lambda: ThreadPoolExecutor(3), lambda: ProcessPoolExecutor(2, multiprocessing.get_context("spawn"))]
 )
 def test_any_executor_gives_the_same_table(pool, tmp_path):
     spec = SPEC | {"agents": [SPEC["agents"], f"{ROOT / 'agents/custom_agent.py'}:WinStayLoseShift"]}
@@ -153,14 +150,7 @@ def test_a_cluster_survives_a_killed_worker(tmp_path):
 
         table = wg.sweep(spec, executor=client.get_executor(), progress=kill_one)
         done = cli(
-            "run",
-            "--env",
-            "JobMarket-v0",
-            "--agent",
-            "planner",
-            "--scheduler",
-            cluster.scheduler_address,
-            cwd=tmp_path,
+            "run", "--env", "JobMarket-v0", "--agent", "planner", "--scheduler", cluster.scheduler_address, cwd=tmp_path
         )
     assert not victims
     assert "4.593" in done.stdout

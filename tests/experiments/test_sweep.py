@@ -20,14 +20,10 @@ def test_rows_are_the_library_calls_and_gains_are_paired():
         [y, b, h] for y in (10, 20) for b in (1, 0) for h in (2, 3)
     ]
     markets = wg.sample_job_markets(200, alpha=1.0, years=20)
-    biased, realist = (
-        wg.expected_return(Planner(markets, bias=it, horizon=3, slip=0.05), markets) for it in (1, 0)
-    )
+    biased, realist = (wg.expected_return(Planner(markets, bias=it, horizon=3, slip=0.05), markets) for it in (1, 0))
     row = table.iloc[5]
     assert row["return"] == pytest.approx(biased.mean())
-    assert (row["gain_low"], row["gain_high"]) == pytest.approx(
-        stats.ttest_rel(biased, realist).confidence_interval()
-    )
+    assert (row["gain_low"], row["gain_high"]) == pytest.approx(stats.ttest_rel(biased, realist).confidence_interval())
     assert row["gap"] == pytest.approx(wg.solve(markets).start_value.mean() - biased.mean())
     assert row["baseline"] == "Planner bias=0 horizon=3"
 
@@ -41,9 +37,7 @@ def test_learners_share_their_luck_with_the_baseline():
         runs=50,
         seed=3,
     )
-    first, second = (
-        wg.simulate(kind(env), env, runs=50, seed=3).returns[:, 0] for kind in (QLearning, RandomUtility)
-    )
+    first, second = (wg.simulate(kind(env), env, runs=50, seed=3).returns[:, 0] for kind in (QLearning, RandomUtility))
     assert table["gain"].tolist() == pytest.approx([(first - second).mean(), 0])
     assert table["gain_se"][0] == pytest.approx(stats.sem(first - second))
 
@@ -60,25 +54,13 @@ def test_runs_in_one_market_count_as_one_sample():
         ({"worlds": "JobMarket-v1"}, r"worlds\[0\].id: .*did you mean 'JobMarket-v0'"),
         ({"worlds": {"idd": "JobMarket-v0"}}, r"worlds\[0\].id is missing; did you mean 'id' for 'idd'"),
         ({"worlds": {"id": "JobMarket-v0", "yeers": 3}}, r"worlds\[0\].yeers: .*did you mean 'years'"),
-        (
-            {"worlds": {"id": "JobMarket-v0", "vary": {"years": [3, "x"]}}},
-            r"worlds\[0\]: years must be a whole number",
-        ),
+        ({"worlds": {"id": "JobMarket-v0", "vary": {"years": [3, "x"]}}}, r"worlds\[0\]: years must be a whole number"),
         ({"worlds": {"id": "JobMarket-v0", "markets": 3}}, "SampledJobMarket-v0 alone"),
         ({"agents": ["ucb", "Planer"]}, r"agents\[1\].name: .*did you mean 'Planner'"),
-        (
-            {"agents": {"name": "Planner", "vary": {"horizon": [2, 0]}}},
-            r"agents\[0\].vary.horizon\[1\]: .*at least 1",
-        ),
-        (
-            {"agents": {"name": "Planner", "vary": {"horizon": 2}}},
-            r"agents\[0\].vary.horizon: must be a valid list",
-        ),
+        ({"agents": {"name": "Planner", "vary": {"horizon": [2, 0]}}}, r"agents\[0\].vary.horizon\[1\]: .*at least 1"),
+        ({"agents": {"name": "Planner", "vary": {"horizon": 2}}}, r"agents\[0\].vary.horizon: must be a valid list"),
         ({"agents": {"name": "Planner", "varry": {}}}, "did you mean 'vary'"),
-        (
-            {"agents": {"name": "Planner", "beliefs": "optimstic"}},
-            r"agents\[0\].beliefs: .*did you mean 'optimistic'",
-        ),
+        ({"agents": {"name": "Planner", "beliefs": "optimstic"}}, r"agents\[0\].beliefs: .*did you mean 'optimistic'"),
         ({"agents": {"name": "ppo", "gama": 1.0}}, "did you mean 'gamma'"),
         ({"agents": {"name": "ppo", "n_steps": "x"}}, r"agents\[0\].n_steps: must be a valid integer"),
         ({"baseline": "nobody"}, "unknown baseline"),
@@ -101,12 +83,7 @@ def test_a_sweep_too_large_is_refused_at_once():
 
 def test_a_failing_cell_is_named_and_the_rest_are_kept(tmp_path):
     with pytest.raises(SweepError, match="Planner in RewardWorld-v0: ValueError: no exact model") as caught:
-        wg.sweep(
-            worlds=["RewardWorld-v0", "JobMarket-v0"],
-            agents=["Planner", "UniformRandom"],
-            runs=5,
-            out=tmp_path,
-        )
+        wg.sweep(worlds=["RewardWorld-v0", "JobMarket-v0"], agents=["Planner", "UniformRandom"], runs=5, out=tmp_path)
     assert len(caught.value.table) == len(pd.read_csv(tmp_path / "results.csv")) == 3
 
 
@@ -134,12 +111,10 @@ def test_agents_of_every_family_overlay_in_tensorboard(tmp_path):
     runs = {path.name.partition("_in_")[0]: scalars(path) for path in (tmp_path / "tensorboard").iterdir()}
     assert set(runs) == {"Planner", "RandomUtility", "PPO_seed=0", "PPO_seed=1"}
     for found, events in runs.values():
-        assert {
-            found[tag][-1][0] for tag in ("rollout/ep_rew_mean", "eval/mean_reward", "eval/gap_to_optimum")
-        } == {1280}
-        assert found["eval/mean_reward"][-1][1] + found["eval/gap_to_optimum"][-1][1] == pytest.approx(
-            4.593334
-        )
+        assert {found[tag][-1][0] for tag in ("rollout/ep_rew_mean", "eval/mean_reward", "eval/gap_to_optimum")} == {
+            1280
+        }
+        assert found["eval/mean_reward"][-1][1] + found["eval/gap_to_optimum"][-1][1] == pytest.approx(4.593334)
         assert events.Images("policy")[0].encoded_image_string.startswith(b"\x89PNG")
         assert b"JobMarket-v0" in events.PluginTagToContent("hparams")["_hparams_/session_start_info"]
     assert runs["RandomUtility"][0]["agent/mutual_information"][-1][1] == pytest.approx(
@@ -149,9 +124,7 @@ def test_agents_of_every_family_overlay_in_tensorboard(tmp_path):
     trainings = pd.read_csv(tmp_path / "trainings.csv")
     assert trainings["return"].nunique() == 2
     assert trainings["return"].mean() == pytest.approx(table["return"]["PPO"])
-    assert (
-        wg.sweep(spec | {"agents": ppo})["return"].item() == table["return"]["PPO"]
-    )  # logging changes nothing
+    assert wg.sweep(spec | {"agents": ppo})["return"].item() == table["return"]["PPO"]  # logging changes nothing
 
 
 def test_a_loop_of_ones_own_is_logged(tmp_path):

@@ -49,13 +49,9 @@ def test_the_fit_is_the_optimum_of_a_plain_likelihood_and_recovers_the_truth():
     assert result.group["agent"].tolist()[1] == "chance"
     assert result.group["log_likelihood"][1] == pytest.approx(-3600 * math.log(2))
 
-    early = wg.fit(
-        trials[trials["block"] < 42], "qlearning(negative_learning_rate=free)", starts=4
-    ).table.iloc[0]
+    early = wg.fit(trials[trials["block"] < 42], "qlearning(negative_learning_rate=free)", starts=4).table.iloc[0]
     early = early["learning_rate"], early["negative_learning_rate"], 1 / early["temperature"]
-    assert -row["held_out_log_likelihood"] == pytest.approx(
-        rescorla_wagner_loss(trials[trials["block"] >= 42], *early)
-    )
+    assert -row["held_out_log_likelihood"] == pytest.approx(rescorla_wagner_loss(trials[trials["block"] >= 42], *early))
 
 
 @pytest.mark.parametrize("kind", [kind for kind in AGENTS.values() if issubclass(kind, Learner)])
@@ -64,14 +60,12 @@ def test_the_agent_fitted_is_the_agent_simulated(kind):
     agent, logs = kind(env, slip=0.2), []
     trials = trials_of(agent, env, episodes=3)
     codes = [trials[name].cat.codes for name in ("state", "action", "next_state")]
-    for state, action, after, reward, terminated in zip(
-        *codes, trials["reward"], trials["terminated"], strict=True
-    ):
+    for state, action, after, reward, terminated in zip(*codes, trials["reward"], trials["terminated"], strict=True):
         logs.append(math.log(agent.action_probabilities(state)[action]))
         agent.step(state, action, reward, after, terminated)
-    assert wg.fit(trials, kind, env=env, fixed=agent.parameters()).trials[
-        "log_likelihood"
-    ].tolist() == pytest.approx(logs)
+    assert wg.fit(trials, kind, env=env, fixed=agent.parameters()).trials["log_likelihood"].tolist() == pytest.approx(
+        logs
+    )
 
 
 def test_a_deterministic_rule_needs_slip_and_gets_it_by_default():

@@ -24,16 +24,10 @@ def read(tmp_path, text, **keywords):
 
 
 def essence(trials):
-    return {
-        who: it[["state", "action", "reward", "starts_block"]].tolist()
-        for who, it in trials.by_subject.items()
-    }
+    return {who: it[["state", "action", "reward", "starts_block"]].tolist() for who, it in trials.by_subject.items()}
 
 
-EXPECTED = {
-    "ann": [(0, 0, 0.5, True), (1, 1, -1, False), (0, 0, 1, False), (0, 1, 1, True)],
-    "bob": [(1, 0, 0, True)],
-}
+EXPECTED = {"ann": [(0, 0, 0.5, True), (1, 1, -1, False), (0, 0, 1, False), (0, 1, 1, True)], "bob": [(1, 0, 0, True)]}
 
 
 @pytest.mark.parametrize(
@@ -95,10 +89,7 @@ def test_people_with_the_same_number_are_never_pooled(tmp_path):
     text = "experiment,subject,trial,choice\n1,1,1,a\n2,1,1,b\n2,1,2,a\n"
     with pytest.raises(ValueError, match="--subject"):
         read(tmp_path, text)
-    assert list(read(tmp_path, text, columns={"subject": ["experiment", "subject"]}).by_subject) == [
-        "1/1",
-        "2/1",
-    ]
+    assert list(read(tmp_path, text, columns={"subject": ["experiment", "subject"]}).by_subject) == ["1/1", "2/1"]
     assert len(read(tmp_path, text, where={"experiment": 2}).by_subject["1"]) == 2
     with pytest.raises(ValueError, match="no row has experiment = 3"):
         read(tmp_path, text, where={"experiment": 3})

@@ -94,9 +94,7 @@ def test_a_damaged_table_never_reaches_compiled_code():
         ("rewards", lambda it: it[1:]),
     ]:
         with pytest.raises(ValueError, match=r"outside|do not fit"):
-            wg.MDP.from_dict(
-                content | {"outcomes": content["outcomes"] | {name: damage(content["outcomes"][name])}}
-            )
+            wg.MDP.from_dict(content | {"outcomes": content["outcomes"] | {name: damage(content["outcomes"][name])}})
 
 
 @pytest.mark.parametrize(

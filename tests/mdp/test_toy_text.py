@@ -9,12 +9,7 @@ from wishful_gym.agents import Planner, QLearning
 
 ENVS = [
     ("FrozenLake-v1", {}),
-    (
-        gym.envs.registration.get_env_id(
-            None, "Taxi", gym.envs.registration.find_highest_version(None, "Taxi")
-        ),
-        {},
-    ),
+    (gym.envs.registration.get_env_id(None, "Taxi", gym.envs.registration.find_highest_version(None, "Taxi")), {}),
     ("CliffWalking-v1", {"max_episode_steps": 30}),
     ("CliffWalking-v1", {"max_episode_steps": 30, "is_slippery": True}),
 ]

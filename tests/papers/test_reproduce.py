@@ -33,9 +33,7 @@ def test_the_command_writes_everything_and_guards_its_folder(tmp_path):
     assert len(exact) == 42
     sampled = table.dropna(subset="sampled_share")
     assert ((sampled["sampled_share"] - sampled["share"]).abs() < 0.01).all()
-    curve = scalars(out / "tensorboard/neumann2014/simulation=1,beliefs=optimistic")[0][
-        "neumann2014/share_by_horizon"
-    ]
+    curve = scalars(out / "tensorboard/neumann2014/simulation=1,beliefs=optimistic")[0]["neumann2014/share_by_horizon"]
     assert curve[3] == (5, pytest.approx(0.05582, abs=1e-5))
 
     before = (out / "neumann2014.csv").read_bytes()
@@ -72,7 +70,5 @@ def test_scoring():
     noise = (noise - noise.mean()) / noise.std(ddof=1)  # a standard error of 0.05
     assert [ahead("", noise + lead, 0 * noise).passed for lead in (0.099, 0.101)] == [False, True]
     assert [behind("", np.array([-lead]), np.zeros(1)).passed for lead in (1e-10, 1e-8)] == [False, True]
-    verdicts = [
-        Verdict([Comparison("", "", it) for it in passed]) for passed in ([True] * 2, [True, False], [False])
-    ]
+    verdicts = [Verdict([Comparison("", "", it) for it in passed]) for passed in ([True] * 2, [True, False], [False])]
     assert list(map(str, verdicts)) == ["holds 2/2", "partly 1/2", "fails 0/1"]

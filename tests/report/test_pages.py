@@ -27,12 +27,7 @@ def write_fit(out):
     trials = wg.simulate(QLearning(env), env, runs=4, record=True).trials()
     names = trials["subject"].map(dict(enumerate(HOSTILE)))
     labels = trials["action"].cat.rename_categories(HOSTILE[:2])
-    wg.fit(
-        trials.assign(subject=names, state=names, next_state=names, action=labels),
-        "QLearning",
-        out=out,
-        starts=1,
-    )
+    wg.fit(trials.assign(subject=names, state=names, next_state=names, action=labels), "QLearning", out=out, starts=1)
     assert "\n'=1+1," in (out / "fits.csv").read_text()
     return HOSTILE[0]
 
@@ -53,8 +48,6 @@ def test_a_page_stands_alone_fits_any_screen_and_keeps_text_as_text(browser, wri
         page.set_viewport_size({"width": width, "height": 800})
         assert page.evaluate("document.documentElement.scrollWidth") <= width
     assert expected in page.inner_text("body")
-    assert page.evaluate(
-        "document.images.length > 1 && [...document.images].every(it => it.naturalWidth > 0)"
-    )
+    assert page.evaluate("document.images.length > 1 && [...document.images].every(it => it.naturalWidth > 0)")
     assert page.locator("script").count() == 0
     assert [url for url in requests if not url.startswith("data:")] == [page.url]

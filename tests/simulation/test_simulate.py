@@ -17,9 +17,7 @@ JOBS, LINE = gym.make("JobMarket-v0"), gym.make("RewardWorld-v0", steps=100)
 def test_sampled_and_exact_returns_agree(seed, actions, slip, temperature):
     mdp = wg.MDP(*random_tables(seed, 5, actions, by_outcome=True), steps=9, start="uniform", terminal=[4])
     agent = Planner(mdp, horizon=4, slip=slip, temperature=temperature)
-    assert_mean(
-        wg.simulate(agent, mdp, runs=4000, episodes=2, seed=seed).returns, wg.expected_return(agent, mdp)
-    )
+    assert_mean(wg.simulate(agent, mdp, runs=4000, episodes=2, seed=seed).returns, wg.expected_return(agent, mdp))
 
 
 @pytest.mark.parametrize(("agent", "env"), [(Planner(JOBS, slip=0.1), JOBS), (RandomUtility(LINE), LINE)])
@@ -51,9 +49,7 @@ def test_each_run_lives_in_its_own_market():
     markets = wg.sample_job_markets(50, alpha=1)
     agent = Planner(markets, horizon=2, bias=1)
     result = wg.simulate(agent, markets, runs=50 * 2000)
-    np.testing.assert_allclose(
-        result.share.reshape(-1, 50).mean(0), wg.expected_return(agent, markets) / 40, atol=0.02
-    )
+    np.testing.assert_allclose(result.share.reshape(-1, 50).mean(0), wg.expected_return(agent, markets) / 40, atol=0.02)
     with pytest.raises(ValueError, match="batch of 50"):
         wg.simulate(agent, JOBS)
 
@@ -63,15 +59,11 @@ def test_shares_intervals_and_records():
     result = wg.simulate(UniformRandom(env), env, runs=4000, episodes=2, record=True)
     assert_mean(np.isnan(result.share), 0.98**20)
     assert np.nanmax(result.share) == 1
-    assert result.interval == pytest.approx(
-        stats.ttest_1samp(result.returns.mean(1), 0).confidence_interval()
-    )
+    assert result.interval == pytest.approx(stats.ttest_1samp(result.returns.mean(1), 0).confidence_interval())
     np.testing.assert_array_equal(
         result.trials().groupby(["subject", "episode"])["reward"].sum(), result.returns.ravel()
     )
-    np.testing.assert_array_equal(
-        (result.recorded["state"] != result.recorded["next_state"]).sum(2), result.moves
-    )
+    np.testing.assert_array_equal((result.recorded["state"] != result.recorded["next_state"]).sum(2), result.moves)
 
 
 def test_harmless_wrappers_are_looked_through_and_time_limits_honoured():
@@ -94,10 +86,7 @@ def test_any_other_wrapper_or_subclass_gets_the_plain_loop():
             return observation, reward / 2, *rest
 
     agent = Planner(JOBS, horizon=2)
-    for env, name in (
-        (gym.wrappers.TransformReward(JOBS, lambda it: it / 2), "TransformReward"),
-        (Taxed(), "Taxed"),
-    ):
+    for env, name in ((gym.wrappers.TransformReward(JOBS, lambda it: it / 2), "TransformReward"), (Taxed(), "Taxed")):
         result = wg.simulate(agent, env, runs=1500)
         assert not result.compiled
         assert_mean(2 * result.returns, wg.expected_return(agent, JOBS))

@@ -59,9 +59,7 @@ class UCB(Bandit):
         doubt = 2 * math.log(max(1.0, total_of(self.tries[state])))
         for action in range(self.actions):
             tries = self.tries[state, action]
-            out[action] = (
-                (self.successes[state, action] + math.sqrt(doubt * tries)) / tries if tries else math.inf
-            )
+            out[action] = (self.successes[state, action] + math.sqrt(doubt * tries)) / tries if tries else math.inf
         greedy(out)
 
 

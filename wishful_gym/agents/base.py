@@ -35,9 +35,7 @@ class Mind(NamedTuple):
         """Return a copy of the tables for one thread: as one flat array, and as views of it."""
         memory = compiled.scratch(np.concatenate([np.zeros(0), *(table.ravel() for table in self.tables)]))
         pieces = np.split(memory, np.cumsum([table.size for table in self.tables], dtype=int))
-        return memory, tuple(
-            piece.reshape(table.shape) for piece, table in zip(pieces, self.tables, strict=False)
-        )
+        return memory, tuple(piece.reshape(table.shape) for piece, table in zip(pieces, self.tables, strict=False))
 
 
 def pick(probabilities: Any, chance: float) -> int:
@@ -127,14 +125,14 @@ class Agent:
         given = np.asarray(observation)
         one = self.world.layout.observation_space().shape if self.world.layout.shape else given.shape[-1:]
         starts = None if episode_start is None else np.atleast_1d(episode_start)
-        batched = given.shape not in (one, ()) or (given.ndim == 1 and np.shape(starts) == one != (1,))
+        batched = given.shape not in (one, ()) or (
+            given.ndim == 1 and starts is not None and starts.shape == one != (1,)
+        )
         rows = given if batched else given[None]
         times = np.zeros(len(rows), int) if state is None else np.array(state[0])
         if starts is not None:
             times[starts.astype(bool)] = 0
-        actions = np.array(
-            [self._draw(self._probabilities_at(*pair)) for pair in zip(rows, times, strict=True)]
-        )
+        actions = np.array([self._draw(self._probabilities_at(*pair)) for pair in zip(rows, times, strict=True)])
         return actions if batched else actions.reshape(()), (times + 1,)
 
     def parameters(self) -> dict[str, Any]:
@@ -177,12 +175,8 @@ class Agent:
 
     def _draw(self, probabilities: Any) -> int:
         listed = np.asarray(probabilities, float).tolist()
-        if np.shape(probabilities) != (self.actions,) or not (
-            min(listed) >= 0 and abs(sum(listed) - 1) < 1e-6
-        ):
-            raise ValueError(
-                f"{type(self).__name__} gave {listed} as the probabilities of {self.actions} actions"
-            )
+        if np.shape(probabilities) != (self.actions,) or not (min(listed) >= 0 and abs(sum(listed) - 1) < 1e-6):
+            raise ValueError(f"{type(self).__name__} gave {listed} as the probabilities of {self.actions} actions")
         return pick(listed, (self._chances or self._more_chances()).pop())
 
     def _more_chances(self) -> list[float]:

@@ -37,17 +37,13 @@ def with_beliefs(truth: MDP, beliefs: Any) -> MDP:
         return beliefs
     states, actions, table = truth.states, truth.actions, truth.outcomes
     if table.paid_by_outcome and not table.is_full:
-        raise ValueError(
-            "rewards here depend on the outcome, so give beliefs as an MDP with rewards of its own"
-        )
+        raise ValueError("rewards here depend on the outcome, so give beliefs as an MDP with rewards of its own")
     rewards = truth.batch_first(table.rewards.reshape(states, actions, *[states] * table.paid_by_outcome, -1))
     if not is_sparse(beliefs):
         beliefs = checks.floats("beliefs", beliefs)
         if beliefs.shape == (states, states):
             if (table.successors != table.rows // actions)[table.rows % actions < actions - 1].any():
-                raise ValueError(
-                    f"beliefs must cover every action here, with shape {(states, actions, states)}"
-                )
+                raise ValueError(f"beliefs must cover every action here, with shape {(states, actions, states)}")
             held = np.repeat(np.eye(states)[:, None], actions - 1, axis=1)
             beliefs = np.concatenate([held, beliefs[:, None]], axis=1)
         if beliefs.shape not in ((states, actions, states), (*truth.batch_shape, states, actions, states)):

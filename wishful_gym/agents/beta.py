@@ -60,9 +60,7 @@ def chance_of_being_largest(arms: Floats, out: Floats) -> None:
             density, others = arms[arm, DENSITY], product / arms[arm, MASS]
             value = density * others
             slope = (arms[arm, SLOPE] + density * (slope_of_log - density / arms[arm, MASS])) * others
-            out[arm] += max(
-                0.0, trapezoid(step, arms[arm, INTEGRAND], value, arms[arm, INTEGRAND_SLOPE], slope)
-            )
+            out[arm] += max(0.0, trapezoid(step, arms[arm, INTEGRAND], value, arms[arm, INTEGRAND_SLOPE], slope))
             arms[arm, INTEGRAND], arms[arm, INTEGRAND_SLOPE] = value, slope
     normalise(out)
 

@@ -42,9 +42,7 @@ class ChoiceRule(Learner):
     def prepare(self) -> None:
         self.kind = MEMORIES.index(self.memory)
         given = self.reward_values
-        known = (
-            self.world.reward_values if given is None else np.unique(checks.floats("reward_values", given))
-        )
+        known = self.world.reward_values if given is None else np.unique(checks.floats("reward_values", given))
         if self.kind == STATES:
             self.payoffs = np.zeros(self.states)
         elif self.kind == BINARY:
@@ -87,9 +85,7 @@ class ChoiceRule(Learner):
         mdp = lottery_mdp(lotteries)
         agent = cls(mdp, memory=checks.one_of("memory", memory, ["utilities", "binary"]), prior=0)
         listed = mdp.outcomes
-        for lottery, odds, payoff in zip(
-            listed.rows, listed.probabilities.flat, listed.rewards.flat, strict=True
-        ):
+        for lottery, odds, payoff in zip(listed.rows, listed.probabilities.flat, listed.rewards.flat, strict=True):
             if odds:
                 outcome = int(payoff > 0) if memory == "binary" else index_of(agent.payoffs, payoff)
                 agent.counts[0, lottery, outcome] += odds
@@ -108,9 +104,7 @@ class MaxExpectedUtility(ChoiceRule):
         for action in range(self.actions):
             floor, scale = as_odds(self.counts[state, action])
             for outcome in range(self.outcomes):
-                out[action] += (floor + scale * self.counts[state, action, outcome]) * self.ledger[
-                    outcome, UTILITY
-                ]
+                out[action] += (floor + scale * self.counts[state, action, outcome]) * self.ledger[outcome, UTILITY]
         greedy(out, utility_scale(self.ledger))
 
 

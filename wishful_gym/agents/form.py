@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import logging
 from collections import namedtuple
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -24,9 +25,7 @@ class Form:
         fields, declared = dataclasses.fields(kind), parameters_of(kind)
         self.name = kind.__name__
         self.settings = [name for name, it in declared.items() if it.kind is float]
-        whole = [
-            name for name, it in declared.items() if isinstance(it.default, int) and it.kind is not float
-        ]
+        whole = [name for name, it in declared.items() if isinstance(it.default, int) and it.kind is not float]
         self.constants = ["states", *whole, *(it.name for it in fields if it.metadata.get("constant"))]
         self.tables = {it.name: it.metadata["shape"] for it in fields if "shape" in it.metadata}
         self._kind = kind
@@ -37,7 +36,7 @@ class Form:
         kind, count = self._kind, len(self.settings)
         own = compiled.Parts(
             self.name,
-            Fields=namedtuple(self.name, [*self.settings, *self.constants, *self.tables, "actions"]),  # type: ignore[misc]
+            Fields=namedtuple(self.name, [*self.settings, *self.constants, *self.tables, "actions"]),
             as_tuple=compiled.as_tuple(),
             probabilities=kind.probabilities,
             sample=getattr(kind, "sample", None),
@@ -84,9 +83,7 @@ class Form:
     def in_python(self) -> Calls:
         parts = self.parts
         return Calls(
-            parts.weigh,
-            lambda me, state, chance, out: int(parts.choose(me, state, 0, 0, chance, out)),
-            parts.update,
+            parts.weigh, lambda me, state, chance, out: int(parts.choose(me, state, 0, 0, chance, out)), parts.update
         )
 
     def calls(self, fields: Any, out: Floats) -> Calls:
@@ -129,7 +126,7 @@ class Form:
         return Calls(bound(weigh, 0, out), bound(choose, 0, 0.0, out), bound(update, 0, 0, 0.0, 0, False))
 
 
-form_of = functools.cache(Form)
+form_of: Callable[[type], Form] = functools.cache(Form)
 
 
 def check_probabilities(probabilities: Floats) -> None:

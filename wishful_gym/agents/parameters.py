@@ -2,8 +2,9 @@
 
 import dataclasses
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from wishful_gym import checks
 from wishful_gym.checks import MAX_MAGNITUDE
@@ -65,18 +66,17 @@ def option(default: str, *others: str) -> Any:
     return dataclasses.field(default=default, metadata={"parameter": declared})
 
 
-def table(*shape: str | int, init: bool = False) -> Any:
+def table(*shape: str | int, init: Literal[False] = False) -> Any:
     """Declare an array that a learner writes to, zero at birth. An axis is a size or an attribute's name."""
     return dataclasses.field(init=init, repr=False, metadata={"shape": shape})
 
 
-def constant(*, init: bool = False) -> Any:
+def constant(*, init: Literal[False] = False) -> Any:
     """Declare a number or an array that `prepare` works out, and that compiled methods may read."""
     return dataclasses.field(init=init, repr=False, metadata={"constant": True})
 
 
-@functools.cache
-def parameters_of(kind: Any) -> dict[str, Parameter]:
+def _parameters_of(kind: Any) -> dict[str, Parameter]:
     """Return the keywords of an agent class, `seed` aside. One annotated `float` is a plain number."""
     return {
         field.name: field.metadata.get("parameter")
@@ -84,3 +84,6 @@ def parameters_of(kind: Any) -> dict[str, Parameter]:
         for field in dataclasses.fields(kind)
         if field.init and field.name != "seed"
     }
+
+
+parameters_of: Callable[[type], dict[str, Parameter]] = functools.cache(_parameters_of)

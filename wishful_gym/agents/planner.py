@@ -110,9 +110,7 @@ class Planner(PolicyAgent):
             return given[:, None]
         if given.shape == (mdp.steps + 1, mdp.states):
             return lambda end: given[end, :, None]
-        raise ValueError(
-            f"leaf must have shape ({mdp.states},) or {(mdp.steps + 1, mdp.states)}, not {given.shape}"
-        )
+        raise ValueError(f"leaf must have shape ({mdp.states},) or {(mdp.steps + 1, mdp.states)}, not {given.shape}")
 
 
 def _pay_for_staying(mdp: MDP) -> Floats:

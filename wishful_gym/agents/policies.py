@@ -114,9 +114,7 @@ class PolicyAgent(Agent):
         return Mind(_PARTS, (lines, cumulative / cumulative[:, -1:], pages, strides), ())
 
     def _probabilities_at(self, observation: Any, steps_taken: int) -> Floats:
-        return self.action_probabilities(
-            observation, steps_taken if self._read(observation)[1] is None else None
-        )
+        return self.action_probabilities(observation, steps_taken if self._read(observation)[1] is None else None)
 
     def _checked_time(self, t: int | None) -> int:
         t = self.clock[0] if t is None else t
@@ -159,6 +157,7 @@ class FixedPolicy(PolicyAgent):
         states, actions, steps = self.states, self.actions, self.world.layout.steps
         as_actions = given.shape in ((states,), (steps, states))
         as_probabilities = given.shape in ((states, actions), (steps, states, actions))
+        choices: Any
         if as_actions and not (as_probabilities and np.asarray(self.choices).dtype.kind == "f"):
             if not np.isin(given, np.arange(actions)).all():
                 raise ValueError(f"choices of shape {given.shape} must be actions from 0 to {actions - 1}")

@@ -56,9 +56,7 @@ class QLearning(Learner):
     def update(self, state: int, action: int, reward: float, next_state: int, terminated: bool) -> None:
         future = 0.0 if terminated else self.discount * largest(self.values[next_state])
         surprise = reward + future - self.values[state, action]
-        rate = (
-            given_or(self.negative_learning_rate, self.learning_rate) if surprise < 0 else self.learning_rate
-        )
+        rate = given_or(self.negative_learning_rate, self.learning_rate) if surprise < 0 else self.learning_rate
         self.values[state, action] += rate * surprise
         self.last_choice[state] = action
 

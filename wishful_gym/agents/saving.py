@@ -18,14 +18,10 @@ def save(agent: Any, path: storage.PathLike) -> None:
     memory = {name: value for name, value in vars(agent).items() if name not in left_out and name[0] != "_"}
     for name, value in memory.items():
         if not isinstance(value, np.ndarray | np.generic) and not _survives_json(value):
-            raise TypeError(
-                f"cannot save `{name}`: keep memory in arrays, numbers, lists, or dicts with text keys"
-            )
+            raise TypeError(f"cannot save `{name}`: keep memory in arrays, numbers, lists, or dicts with text keys")
     content = {
         "class": type(agent).__name__,
-        "keywords": {
-            name: {"mdp": it.to_dict()} if isinstance(it, MDP) else it for name, it in keywords.items()
-        },
+        "keywords": {name: {"mdp": it.to_dict()} if isinstance(it, MDP) else it for name, it in keywords.items()},
         "layout": dataclasses.asdict(world.layout),
         "mdp": world.mdp.to_dict() if getattr(agent, "needs_mdp", False) else None,
         "reward_values": world.reward_values,
@@ -42,9 +38,8 @@ def load(base: Any, path: storage.PathLike) -> Any:
     kinds = {kind.__name__: kind for kind in _family(base) if compiled.is_ours(kind)} | {base.__name__: base}
     if (name := content["class"]) not in kinds:
         raise ValueError(f"{path} holds a {name}, not a {base.__name__}: read it with {name}.load")
-    layout = Layout(
-        **{key: tuple(it) if isinstance(it, list) else it for key, it in content["layout"].items()}
-    )
+    sizes = content["layout"]
+    layout = Layout(**sizes | {"shape": tuple(sizes["shape"]), "offsets": tuple(sizes["offsets"])})
     world = World(layout, "a saved agent keeps none", content["reward_values"])
     if content["mdp"]:
         world = TabularWorld(MDP.from_dict(content["mdp"]), layout)

@@ -24,19 +24,14 @@ def as_policy(model: Any, env: Env | MDP | World, *, deterministic: bool = False
     if model.observation_space.shape != layout.observation_space().shape or not np.array_equal(
         _sizes(model.observation_space), _sizes(layout.observation_space())
     ):
-        raise ValueError(
-            f"the model observes {model.observation_space}, and the env {layout.observation_space()}"
-        )
+        raise ValueError(f"the model observes {model.observation_space}, and the env {layout.observation_space()}")
     if _sizes(model.action_space) != layout.actions:
         raise ValueError(f"the model acts in {model.action_space}, and the env has {layout.actions} actions")
     observations = layout.observations()
     rows = observations.reshape(-1, *model.observation_space.shape)
     size = max(1, 2**24 // int(np.sum(_sizes(model.observation_space))))  # the model makes each row one-hot
     table = np.concatenate(
-        [
-            probabilities(model, rows[first : first + size], deterministic)
-            for first in range(0, len(rows), size)
-        ]
+        [probabilities(model, rows[first : first + size], deterministic) for first in range(0, len(rows), size)]
     ).reshape(*observations.shape[:2], -1)
     return FixedPolicy(world, table if layout.clock else table[0])
 

@@ -59,9 +59,7 @@ class WorldEnv(gym.Env[Any, Any]):
     def np_random(self, generator: np.random.Generator) -> None:
         self._np_random, self._np_random_seed, self._chances = generator, -1, []
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Any, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         if seed is not None:
             super().reset(seed=checks.whole("seed", seed))
             self._chances = []

@@ -66,10 +66,7 @@ def job_markets(
     """Return a batch of markets from salaries (markets, jobs) and matrices (markets or 1, jobs, jobs)."""
     markets, count = salaries.shape
     in_dollars = checks.one_of("reward_unit", reward_unit, ["top_salary", "dollars"]) == "dollars"
-    if (
-        isinstance(start, str)
-        and checks.one_of("start", start, ["unemployed", "uniform", *jobs]) == "unemployed"
-    ):
+    if isinstance(start, str) and checks.one_of("start", start, ["unemployed", "uniform", *jobs]) == "unemployed":
         start = int(salaries[0].argmin())
 
     # Each job has one outcome for keeping it, then one for each job that quitting may lead to.
@@ -155,14 +152,10 @@ class JobMarketEnv(CareerEnv):
             raise ValueError(f"salaries must list one number for each job, not {salaries!r}")
         check_salaries(pay)
         if matrix.shape != pay.shape * 2:
-            raise ValueError(
-                f"quit_matrix must have shape {pay.shape * 2} for these salaries, not {matrix.shape}"
-            )
+            raise ValueError(f"quit_matrix must have shape {pay.shape * 2} for these salaries, not {matrix.shape}")
         names = checks.names("jobs", job_names(len(pay)) if jobs is None else jobs, len(pay))
         matrix = checks.distributions(matrix, lambda job: f'quit_matrix row {job} ("{names[job]}")')
-        super().__init__(
-            job_markets(pay[None], matrix[None], names, years, start, reward_unit)[0], render_mode
-        )
+        super().__init__(job_markets(pay[None], matrix[None], names, years, start, reward_unit)[0], render_mode)
 
 
 VectorEnv = partial(WorldVectorEnv, JobMarketEnv)

@@ -30,9 +30,7 @@ class LotteryEnv(MDPEnv):
     - `steps`: the number of choices.
     """
 
-    def __init__(
-        self, lotteries: Lotteries = ALLAIS, steps: int = 1000, render_mode: str | None = None
-    ) -> None:
+    def __init__(self, lotteries: Lotteries = ALLAIS, steps: int = 1000, render_mode: str | None = None) -> None:
         mdp = lottery_mdp(lotteries, steps)
         super().__init__(TabularWorld(mdp, Layout((1,), mdp.actions, mdp.steps)), render_mode)
 

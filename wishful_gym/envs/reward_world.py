@@ -26,9 +26,7 @@ def begin(tables: Any, model: int, chance: float) -> int:
     return int(chance * tables[0])
 
 
-def move(
-    tables: Any, model: int, lying: Any, cell: int, action: int, chance: float
-) -> tuple[int, float, float, bool]:
+def move(tables: Any, model: int, lying: Any, cell: int, action: int, chance: float) -> tuple[int, float, float, bool]:
     """Perhaps drop a reward, then move and collect. The note says whether one appeared."""
     size, cells, rate, persist = tables
     appeared = chance < rate
@@ -48,9 +46,7 @@ class LineWorld(World):
     note = "appeared"
     notes_what_appeared = True
 
-    def __init__(
-        self, size: int, cells: list[int], rate: float, persist: bool, steps: int, shown: bool
-    ) -> None:
+    def __init__(self, size: int, cells: list[int], rate: float, persist: bool, steps: int, shown: bool) -> None:
         reason = f'the agent cannot see the rewards; use observe="all", with a size up to {MAX_SIZE_EXACT}'
         super().__init__(Layout((size, *[2] * size * shown), 3, steps), reason, np.array([0.0, 1.0]))
         self.size, self.cells, self.rate, self.persist = size, cells, rate, persist
@@ -61,11 +57,7 @@ class LineWorld(World):
 
     @property
     def state_names(self) -> list[str]:
-        return (
-            [f"cell {cell}" for cell in range(self.size)]
-            if len(self.layout.shape) == 1
-            else super().state_names
-        )
+        return [f"cell {cell}" for cell in range(self.size)] if len(self.layout.shape) == 1 else super().state_names
 
     @property
     def action_names(self) -> list[str]:
@@ -84,9 +76,7 @@ class LineWorld(World):
         """Run the rule on every state and action, with one chance for each thing that can happen."""
         size, count, rate = self.size, len(self.cells), self.rate
         tables = (size, self.cells, rate, self.persist)
-        chances = [(rate / count, rate * (index + 0.5) / count) for index in range(count)] + [
-            (1 - rate, rate)
-        ]
+        chances = [(rate / count, rate * (index + 0.5) / count) for index in range(count)] + [(1 - rate, rate)]
         rows = []
         for cell, *lying, action in itertools.product(*map(range, self.layout.shape), range(len(ACTIONS))):
             row = []

@@ -33,9 +33,7 @@ def sample_job_markets(
     """
     check_size(count, jobs)
     # The spawn key keeps a market apart from the luck of an env that is reset with the same seed.
-    streams = np.random.default_rng(np.random.SeedSequence(checks.whole("seed", seed), spawn_key=[1])).spawn(
-        3
-    )
+    streams = np.random.default_rng(np.random.SeedSequence(checks.whole("seed", seed), spawn_key=[1])).spawn(3)
     salaries = np.sort(_salaries(streams[0], salary_distribution, pareto_shape, (count, jobs)))
     sort_transitions = checks.flag("sort_transitions", sort_transitions)
     if alpha is not None:

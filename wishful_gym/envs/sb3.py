@@ -62,9 +62,7 @@ class WorldVecEnv(VecEnv):
     def set_attr(self, attr_name: str, value: Any, indices: Any = None) -> None:
         raise AttributeError(f"cannot set {attr_name}: the copies share one world, fixed when it is made")
 
-    def env_method(
-        self, method_name: str, *arguments: Any, indices: Any = None, **keywords: Any
-    ) -> list[Any]:
+    def env_method(self, method_name: str, *arguments: Any, indices: Any = None, **keywords: Any) -> list[Any]:
         raise AttributeError(f"cannot call {method_name}: the copies are columns of one array, not objects")
 
     def env_is_wrapped(self, wrapper_class: Any, indices: Any = None) -> list[bool]:

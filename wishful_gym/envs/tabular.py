@@ -13,7 +13,6 @@ from wishful_gym.envs.vector import WorldVectorEnv
 from wishful_gym.mdp.model import MDP
 from wishful_gym.world import TabularWorld
 
-
 Row = tuple[list[float], list[tuple[int, float, float, bool]]]
 
 
@@ -45,9 +44,7 @@ class MDPEnv(WorldEnv):
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         before = self._place
         try:
-            cumulative, outcomes = (
-                self._tables[before][index(action)] if self._running else self._refuse(action)
-            )
+            cumulative, outcomes = self._tables[before][index(action)] if self._running else self._refuse(action)
         except (KeyError, TypeError):
             self._refuse(action)
         chance = (self._chances or self._more_chances()).pop()

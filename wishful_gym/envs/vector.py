@@ -38,16 +38,11 @@ class WorldVectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
         layout, rule = single.world.layout, single.rule
         checks.fits_in_memory(f"{count:,} envs", count * (200 + rule.marks + 32 * len(layout.shape)))
         if not isinstance(autoreset_mode, AutoresetMode):
-            modes = {
-                name: mode for mode in AutoresetMode for name in (mode.value, mode.name, mode.name.lower())
-            }
+            modes = {name: mode for mode in AutoresetMode for name in (mode.value, mode.name, mode.name.lower())}
             autoreset_mode = modes[checks.one_of("autoreset_mode", autoreset_mode, modes)]
         self.autoreset_mode, self.render_mode = autoreset_mode, single.render_mode
         self.metadata = {**single.metadata, "autoreset_mode": autoreset_mode}
-        self.single_observation_space, self.single_action_space = (
-            single.observation_space,
-            single.action_space,
-        )
+        self.single_observation_space, self.single_action_space = (single.observation_space, single.action_space)
         self.observation_space = batch_space(single.observation_space, count)
         self.action_space = batch_space(single.action_space, count)
 
@@ -56,15 +51,7 @@ class WorldVectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
             steps = min(steps, checks.whole("max_episode_steps", max_episode_steps, 1))
         self._keys, self._status = np.zeros(count, np.uint64), np.zeros((3, count), np.uint32)
         self._marks = np.zeros((count, rule.marks), np.uint8)
-        self._world = (
-            rule.tables,
-            self._keys,
-            self._status,
-            self._marks,
-            layout.actions,
-            steps,
-            layout.clock,
-        )
+        self._world = (rule.tables, self._keys, self._status, self._marks, layout.actions, steps, layout.clock)
         self._shape = (count, *(single.observation_space.shape or ()))
         self._note, self._note_mask = single.world.note, f"_{single.world.note}"
         self._all = np.ones(count, bool)
@@ -130,9 +117,7 @@ class WorldVectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
             self._blocked = self._waiting_for_reset()
 
     def _waiting_for_reset(self) -> str | None:
-        if self.autoreset_mode is AutoresetMode.DISABLED and len(
-            ended := np.flatnonzero(self._status[ENDED])
-        ):
+        if self.autoreset_mode is AutoresetMode.DISABLED and len(ended := np.flatnonzero(self._status[ENDED])):
             return f"after env {ended[0]} ended; reset it with options={{'reset_mask': ...}}"
         return None
 
@@ -185,9 +170,7 @@ class WorldVectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
     def _refuse(self, actions: Ints) -> None:
         count = self.single.world.layout.actions
         index = np.flatnonzero((actions < 0) | (actions >= count))[0]
-        raise ValueError(
-            f"action {actions[index]} of env {index} is not a whole number from 0 to {count - 1}"
-        )
+        raise ValueError(f"action {actions[index]} of env {index} is not a whole number from 0 to {count - 1}")
 
     def _remember(self, before: Any, actions: Ints, rewards: Any, notes: Any) -> None:
         steps = map(Step, before[PLACE].tolist(), actions.tolist(), rewards.tolist(), notes.tolist())

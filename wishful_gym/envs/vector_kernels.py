@@ -65,7 +65,7 @@ def kernels(begin: Callable[..., Any], move: Callable[..., Any]) -> Kernels:
         tables, keys, status, marks, action_count, steps, clock = world
         bad = 0
         for index in range(len(actions)):
-            bad += np.uint64(actions[index]) >= np.uint64(action_count)
+            bad += int(np.uint64(actions[index]) >= np.uint64(action_count))
         if bad:
             return -1
         endings, width, flat = 0, observations.size // len(actions), observations.reshape(-1)

@@ -24,13 +24,7 @@ AGENTS: dict[str, type[Agent]] = {
     for name in sorted(agents.__all__)
     if isinstance(kind := getattr(agents, name), type) and kind not in (Agent, agents.Learner)
 }
-TRAINING = {
-    "total_timesteps": 100_000,
-    "n_envs": 1,
-    "reward_scale": 1.0,
-    "decay_learning_rate": False,
-    "tuned": True,
-}
+TRAINING = {"total_timesteps": 100_000, "n_envs": 1, "reward_scale": 1.0, "decay_learning_rate": False, "tuned": True}
 """What a Stable-Baselines3 algorithm takes here besides its own keywords."""
 
 _SET_BY_US = {"self", "env", "policy", "seed", "tensorboard_log", "verbose", "_init_setup_model"}
@@ -55,9 +49,7 @@ def find_agent(name: str | type) -> Any:
     file = Path(place if place.endswith(".py") else place.replace(".", "/") + ".py")
     if place.endswith(".py") and not file.is_file():
         raise ValueError(f"there is no file {place}")
-    module = (
-        _run_file(file.resolve(), file.read_bytes()) if file.is_file() else importlib.import_module(place)
-    )
+    module = _run_file(file.resolve(), file.read_bytes()) if file.is_file() else importlib.import_module(place)
     classes = {key: value for key, value in vars(module).items() if isinstance(value, type)}
     return find_agent(classes[checks.one_of(f"class in {place}", attribute, classes)])
 

@@ -43,9 +43,7 @@ class Cell:
 
     def name(self, key: str) -> str:
         """Return a file name that tells cells apart by the key, and is readable whatever the labels hold."""
-        return (
-            re.sub(r"[^A-Za-z0-9=.-]+", "_", str(self).replace("..", "_")).strip("._-=")[:120] + f"_{key[:6]}"
-        )
+        return re.sub(r"[^A-Za-z0-9=.-]+", "_", str(self).replace("..", "_")).strip("._-=")[:120] + f"_{key[:6]}"
 
 
 @dataclass(frozen=True)
@@ -60,9 +58,8 @@ class Stage:
 
     def __init__(self, setting: Setting) -> None:
         self.setting = setting
-        self.env: Any = gym.make(setting.kind, **setting.keywords)
-        if setting.markets:
-            self.env = self.env.sample(setting.markets)
+        env: Any = gym.make(setting.kind, **setting.keywords)
+        self.env = env.sample(setting.markets) if setting.markets else env
         self.world = world_of(self.env)
 
     @functools.cached_property
@@ -109,9 +106,7 @@ def score(cell: Cell, log_folder: Path | None, progress: Progress) -> Score:
         return found
 
 
-def measure(
-    agent: Any, cell: Cell, stage: Stage, repeats: int, log: Log, **options: bool
-) -> tuple[Score, Any]:
+def measure(agent: Any, cell: Cell, stage: Stage, repeats: int, log: Log, **options: bool) -> tuple[Score, Any]:
     """Return an agent's score, exact if it can be, and the agent as it ended up."""
     world, is_fixed = stage.world, can_be_scored_exactly(agent)
     facts = {"optimum": stage.optimum}
@@ -119,9 +114,7 @@ def measure(
         returns = np.atleast_1d(expected_return(agent, world))
         for step in (0, cell.span or world.mdp.steps * cell.episodes):
             log.returns(float(returns.mean()), stage.optimum, step)
-        return Score(
-            {"return": returns, "share": returns / world.most_return}, facts | {"method": "exact"}
-        ), agent
+        return Score({"return": returns, "share": returns / world.most_return}, facts | {"method": "exact"}), agent
 
     runs = (cell.runs or (world.models if world.models > 1 else 1000)) * repeats
     # The rule of a plain policy is all in `world`, which saves reading a toy-text table again.
@@ -139,9 +132,7 @@ def measure(
     if runs > world.models > 1:
         # Runs in one market are not independent, so the market is the sample.
         market = np.arange(runs) % world.models
-        samples = {
-            name: np.bincount(market, values) / np.bincount(market) for name, values in samples.items()
-        }
+        samples = {name: np.bincount(market, values) / np.bincount(market) for name, values in samples.items()}
     if log.is_open:
         _log_lives(result, is_fixed, cell.span, stage.optimum, log)
     return Score(samples, facts | {"method": "sampled"}), result.last_agent

@@ -25,16 +25,10 @@ def jobs(
         keys["baseline"] = calls.parse_settings([keys["baseline"]])
     if not files:
         if not (worlds and agents):
-            raise ValueError(
-                "give a spec file, or both --env and --agent; `wishful-gym list` shows the names"
-            )
+            raise ValueError("give a spec file, or both --env and --agent; `wishful-gym list` shows the names")
         content = _from_flags(worlds, agents, fixed, vary) | keys
         return [
-            (
-                content,
-                out
-                or default_folder(f"{content['worlds'][0]['id']}-{content['agents'][0]['name']}", content),
-            )
+            (content, out or default_folder(f"{content['worlds'][0]['id']}-{content['agents'][0]['name']}", content))
         ]
     if worlds or agents or fixed or vary:
         raise ValueError("give worlds and agents in a spec file or by flags, not both")
@@ -64,10 +58,7 @@ def _from_flags(
         for group, key, texts in (("worlds", "id", worlds), ("agents", "name", agents))
     }
     takers = [(entry, catalog.world_keywords(entry["id"]) or {}) for entry in content["worlds"]]
-    takers += [
-        (entry, catalog.agent_keywords(catalog.find_agent(entry["name"])) or {})
-        for entry in content["agents"]
-    ]
+    takers += [(entry, catalog.agent_keywords(catalog.find_agent(entry["name"])) or {}) for entry in content["agents"]]
     varied = {name: calls.parse_list(text) for name, text in calls.parse_pairs(vary, "--vary").items()}
     for is_varied, values in ((False, calls.parse_settings(fixed)), (True, varied)):
         for name, value in values.items():

@@ -27,13 +27,8 @@ def claim(
     The folder must be new, empty, or this very job's, unless it is of this kind and the job `extends` it.
     """
     folder = Path(folder)
-    text = to_json(
-        {"kind": kind, "format_version": storage.FORMAT_VERSION, "spec": spec, "versions": versions()}, 2
-    )
-    manifest, other = (
-        folder / MANIFEST,
-        f"{folder} holds other results or files: choose another folder, or empty it",
-    )
+    text = to_json({"kind": kind, "format_version": storage.FORMAT_VERSION, "spec": spec, "versions": versions()}, 2)
+    manifest, other = (folder / MANIFEST, f"{folder} holds other results or files: choose another folder, or empty it")
     if folder.is_file():
         raise FileExistsError(f"{folder} is a file, not a folder")
     folder.mkdir(parents=True, exist_ok=True)
@@ -43,9 +38,7 @@ def claim(
     try:
         lock.acquire(timeout=0)
     except filelock.Timeout:
-        raise FileExistsError(
-            f"another run is writing to {folder}: wait for it, or choose another folder"
-        ) from None
+        raise FileExistsError(f"another run is writing to {folder}: wait for it, or choose another folder") from None
     try:
         if manifest.exists():
             found = {}
@@ -73,9 +66,7 @@ def _plain(value: Any) -> Any:
         return value.to_dict()
     if isinstance(value, type):
         return f"{value.__module__}:{value.__qualname__}"
-    raise TypeError(
-        f"a {type(value).__name__} cannot be stored in a spec: use numbers, text, arrays or an MDP"
-    )
+    raise TypeError(f"a {type(value).__name__} cannot be stored in a spec: use numbers, text, arrays or an MDP")
 
 
 @functools.cache

@@ -52,9 +52,7 @@ class Log:
         if self.is_open:
             from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 
-            plain = {
-                name: it if isinstance(it, bool | int | float) else str(it) for name, it in values.items()
-            }
+            plain = {name: it if isinstance(it, bool | int | float) else str(it) for name, it in values.items()}
             self._write(0, summary=hparams_pb(plain))
 
     def policy(self, agent: Any, step: int) -> None:
@@ -66,12 +64,7 @@ class Log:
             figure, file = plots.policy(agent), io.BytesIO()
             figure.savefig(file, format="png", dpi=80)
             width, height = (80 * figure.get_size_inches()).astype(int).tolist()
-            image = {
-                "width": width,
-                "height": height,
-                "colorspace": 4,
-                "encoded_image_string": file.getvalue(),
-            }
+            image = {"width": width, "height": height, "colorspace": 4, "encoded_image_string": file.getvalue()}
             self._write(step, summary={"value": [{"tag": "policy", "image": image}]})
 
     def flush(self) -> None:
@@ -119,15 +112,10 @@ class LogEpisodes(gym.Wrapper[Any, Any, Any, Any]):
         self._latest: collections.deque[tuple[float, int]] = collections.deque(maxlen=window)
         self._return, self._length, self._steps, self._logged = 0.0, 0, 0, 0
         self._log = Log(folder)
-        names = {
-            "world": env.spec.id if env.spec else type(env.unwrapped).__name__,
-            "agent": type(agent).__name__,
-        }
+        names = {"world": env.spec.id if env.spec else type(env.unwrapped).__name__, "agent": type(agent).__name__}
         self._log.hparams(names | (agent.parameters() if isinstance(agent, Agent) else {}))
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Any, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         # Only now has the agent taken in the last step. The factor thins a long run to what a chart can show.
         if self._steps > 1.005 * self._logged:
             self._record()

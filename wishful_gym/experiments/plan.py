@@ -18,6 +18,7 @@ from wishful_gym.agents.parameters import parameters_of
 from wishful_gym.envs.sampled_job_market import SampledJobMarketEnv, check_size
 from wishful_gym.experiments import catalog
 from wishful_gym.experiments.spec import AgentEntry, Entry, Spec, SpecError, WorldEntry
+from wishful_gym.zoo import ALGORITHMS
 
 UNBIASED = {"bias": 0, "value_bias": 0, "beliefs": "realistic"}
 BYTES_PER_ROW = 2_000
@@ -43,7 +44,7 @@ class Setting:
 
     @property
     def is_trained(self) -> bool:
-        return self.kind in catalog.ALGORITHMS
+        return self.kind in ALGORITHMS
 
 
 class Plan:
@@ -75,11 +76,7 @@ class Plan:
     def _try_names(self, entry: AgentEntry, kind: Any, place: str) -> None:
         """Catch a misspelt name, such as of beliefs, that only a world can tell from a good one."""
         for name, value, where in _values(entry, place):
-            if (
-                kind in catalog.AGENTS.values()
-                and isinstance(value, str)
-                and parameters_of(kind)[name].kind is None
-            ):
+            if kind in catalog.AGENTS.values() and isinstance(value, str) and parameters_of(kind)[name].kind is None:
                 errors = []
                 for world in self.worlds():
                     try:
@@ -103,15 +100,11 @@ class Plan:
             if not wanted:
                 return dict.fromkeys(self.agents, self.agents[0]) if len(self.agents) > 1 else {}
         if isinstance(wanted, str):
-            named = [
-                agent for agent in self.agents if wanted.lower() in (agent.label.lower(), str(agent).lower())
-            ]
+            named = [agent for agent in self.agents if wanted.lower() in (agent.label.lower(), str(agent).lower())]
             if not named:
                 raise SpecError(checks.unknown("baseline", wanted, {agent.label for agent in self.agents}))
             if len(named) > 1:
-                raise SpecError(
-                    f"baseline {wanted!r} fits {len(named)} agents: give the one you mean a label"
-                )
+                raise SpecError(f"baseline {wanted!r} fits {len(named)} agents: give the one you mean a label")
             return dict.fromkeys(self.agents, named[0])
 
         def key(agent: Setting, changes: dict[str, Any]) -> tuple[Any, ...]:
@@ -122,9 +115,7 @@ class Plan:
                 checks.one_of("varied parameter", name, {it for agent in self.agents for it in agent.varied})
         changes = {name: _shown(name, value, 0) for name, value in wanted.items()}
         by_key = {key(agent, {}): agent for agent in self.agents}
-        found = {
-            agent: by_key.get(key(agent, changes)) for agent in self.agents if changes.keys() & agent.varied
-        }
+        found = {agent: by_key.get(key(agent, changes)) for agent in self.agents if changes.keys() & agent.varied}
         if not any(found.values()):
             raise SpecError(f"baseline: no agent has {wanted}; add those values to `vary`")
         return {agent: baseline for agent, baseline in found.items() if baseline}
@@ -143,9 +134,7 @@ def _settings(entry: Entry, kind: Any, label: str, index: int) -> Iterator[Setti
     for positions in entry.variations():
         varied = {name: entry.vary[name][position] for name, position in positions.items()}
         columns = fixed | {name: _shown(name, value, positions[name]) for name, value in varied.items()}
-        yield Setting(
-            kind, label, entry.fixed | varied, columns, (*varied,), index, getattr(entry, "markets", None)
-        )
+        yield Setting(kind, label, entry.fixed | varied, columns, (*varied,), index, getattr(entry, "markets", None))
 
 
 def _shown(name: str, value: Any, position: int) -> Any:
@@ -169,9 +158,7 @@ def _values(entry: Entry, place: str) -> Iterator[tuple[str, Any, str]]:
 def _check_names(entry: Entry, known: dict[str, Any] | None, place: str) -> None:
     for name, _, where in _values(entry, place):
         if known is not None and name not in known:
-            raise SpecError(
-                f"{where}: " + checks.unknown("parameter", name, [*known, *type(entry).model_fields])
-            )
+            raise SpecError(f"{where}: " + checks.unknown("parameter", name, [*known, *type(entry).model_fields]))
 
 
 def _check_world(entry: WorldEntry, place: str) -> str:
@@ -210,10 +197,6 @@ def _check_training(algorithm: str, name: str, value: Any) -> None:
     own = inspect.signature(catalog.algorithm_class(algorithm)).parameters
     expected = own[name].annotation if name in own else type(catalog.TRAINING[name])
     try:
-        TypeAdapter(expected, config=ConfigDict(strict=True, arbitrary_types_allowed=True)).validate_python(
-            value
-        )
+        TypeAdapter(expected, config=ConfigDict(strict=True, arbitrary_types_allowed=True)).validate_python(value)
     except ValidationError as error:
-        raise TypeError(
-            f"{error.errors()[0]['msg'].replace('Input should', 'must')}, not {value!r}"
-        ) from None
+        raise TypeError(f"{error.errors()[0]['msg'].replace('Input should', 'must')}, not {value!r}") from None

@@ -101,9 +101,7 @@ def read(path: storage.PathLike) -> dict[str, Any]:
     except UnicodeDecodeError:
         raise SpecError(f"{path} is not UTF-8 text: save it as UTF-8") from None
     except ValueError as error:
-        raise SpecError(
-            f"{path} is not valid {'JSON' if path.suffix == '.json' else 'TOML'}: {error}"
-        ) from None
+        raise SpecError(f"{path} is not valid {'JSON' if path.suffix == '.json' else 'TOML'}: {error}") from None
     if "kind" in content and path.suffix == ".json":
         storage.check_format(path, "run", content)
         return dict(content["spec"])

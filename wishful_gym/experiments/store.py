@@ -41,12 +41,7 @@ class Store:
         return Score(content["samples"], content["facts"]) if content["code"] == self._code_of(cell) else None
 
     def write(self, cell: Cell, score: Score) -> None:
-        content = {
-            "cell": str(cell),
-            "code": self._code_of(cell),
-            "samples": score.samples,
-            "facts": score.facts,
-        }
+        content = {"cell": str(cell), "code": self._code_of(cell), "samples": score.samples, "facts": score.facts}
         storage.write_archive(self._path(cell), "cell", content)
 
     def fresh_log_folder(self, cell: Cell) -> Path | None:

@@ -16,9 +16,7 @@ WITH_INTERVAL = ("return", "gain")
 
 def pooled(trainings: list[Score]) -> Score:
     """Return the score of an agent whose samples are its independent trainings."""
-    samples = {
-        name: np.concatenate([one.samples[name] for one in trainings]) for name in trainings[0].samples
-    }
+    samples = {name: np.concatenate([one.samples[name] for one in trainings]) for name in trainings[0].samples}
     return Score(samples, trainings[0].facts)
 
 

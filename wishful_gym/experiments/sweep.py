@@ -47,16 +47,12 @@ def sweep(
         samples: add a column `samples` with each measure's value in each run, market or training.
         progress: is called with the fraction done.
     """
-    plan = Plan(
-        specs.parse({**(spec if isinstance(spec, Mapping) else specs.read(spec) if spec else {}), **keys})
-    )
+    plan = Plan(specs.parse({**(spec if isinstance(spec, Mapping) else specs.read(spec) if spec else {}), **keys}))
     with ExitStack() as stack:
         stack.callback(clear_stage)
         store = None if out is None else Store(Path(out), plan.spec.tensorboard)
         if store:
-            stack.enter_context(
-                folders.claim(store.folder, "run", _as_stored(plan), lambda: _extends(plan, store))
-            )
+            stack.enter_context(folders.claim(store.folder, "run", _as_stored(plan), lambda: _extends(plan, store)))
         table, trainings, failures = _tabulate(plan, _outcomes(plan, store, executor, progress), samples)
         if store and len(table):
             _write(plan, table, trainings, store.folder)
@@ -71,23 +67,12 @@ def _cells(plan: Plan) -> Iterator[Cell]:
     agents = sorted(plan.agents, key=lambda agent: agent not in baselines)
     pictures = plan.cell_count <= MOST_CELLS_WITH_PICTURES
     for world in plan.worlds():
-        trained = [
-            catalog.training_settings(it.kind, world.kind, it.keywords) for it in agents if it.is_trained
-        ]
+        trained = [catalog.training_settings(it.kind, world.kind, it.keywords) for it in agents if it.is_trained]
         span = max((settings["total_timesteps"] for settings in trained), default=0)
         for agent in agents:
             for training in range(spec.seeds if agent.is_trained else 1):
                 yield Cell(
-                    world,
-                    agent,
-                    training,
-                    spec.seed,
-                    spec.seeds,
-                    spec.runs,
-                    spec.episodes,
-                    spec.method,
-                    span,
-                    pictures,
+                    world, agent, training, spec.seed, spec.seeds, spec.runs, spec.episodes, spec.method, span, pictures
                 )
 
 
@@ -101,9 +86,7 @@ def _outcomes(
             progress((finished + part_of_next) / plan.cell_count)
 
     cells = _cells(plan)
-    for pair in (
-        execution.on_executor(cells, store, executor) if executor else execution.here(cells, store, report)
-    ):
+    for pair in execution.on_executor(cells, store, executor) if executor else execution.here(cells, store, report):
         finished += 1
         report(0.0)
         yield pair
@@ -112,7 +95,8 @@ def _outcomes(
 def _tabulate(
     plan: Plan, outcomes: Iterator[tuple[Cell, execution.Outcome]], keep_samples: bool
 ) -> tuple[pd.DataFrame, pd.DataFrame, dict[str, Exception]]:
-    rows, trainings, failures = [], [], {}
+    rows, trainings = [], []
+    failures: dict[str, Exception] = {}
     baselines, named = set(plan.baselines.values()), {"world": None, "agent": None}
     for world, in_world in itertools.groupby(outcomes, lambda pair: pair[0].world):
         held: dict[Setting, Score] = {}

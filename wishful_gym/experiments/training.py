@@ -22,16 +22,13 @@ from wishful_gym.simulation.exact import expected_return
 from wishful_gym.simulation.result import Estimate
 
 CHECKPOINTS, PICTURES = 40, 4
-_global_generators = (
-    threading.Lock()
-)  # Stable-Baselines3 draws from them, so trainings cannot share a process
+# Stable-Baselines3 draws from the global generators, so trainings cannot share a process.
+_global_generators = threading.Lock()
 
 
 def train_and_score(cell: Cell, stage: Stage, log: Log, progress: Progress) -> Score:
     if cell.world.markets:
-        raise ValueError(
-            f"{cell.agent.kind} trains in one world, not in a batch of markets: vary market_seed"
-        )
+        raise ValueError(f"{cell.agent.kind} trains in one world, not in a batch of markets: vary market_seed")
     settings = catalog.training_settings(cell.agent.kind, cell.world.kind, cell.agent.keywords)
     with _global_generators:
         threads = torch.get_num_threads()
@@ -41,7 +38,8 @@ def train_and_score(cell: Cell, stage: Stage, log: Log, progress: Progress) -> S
         finally:
             torch.set_num_threads(threads)
 
-    samples, facts = {}, {"timesteps": model.num_timesteps, "settings": json.dumps(settings, default=str)}
+    samples: dict[str, Any] = {}
+    facts = {"timesteps": model.num_timesteps, "settings": json.dumps(settings, default=str)}
     for deterministic in (True, False):
         if stage.world.layout.shape:
             agent = as_policy(model, stage.world, deterministic=deterministic)
@@ -101,9 +99,7 @@ class _Forward(KVWriter):
     def __init__(self, log: Log) -> None:
         self.log = log
 
-    def write(
-        self, key_values: dict[str, Any], key_excluded: dict[str, tuple[str, ...]], step: int = 0
-    ) -> None:
+    def write(self, key_values: dict[str, Any], key_excluded: dict[str, tuple[str, ...]], step: int = 0) -> None:
         for tag, value in key_values.items():
             if "tensorboard" not in key_excluded[tag]:
                 self.log.scalar(tag, float(value), step)

@@ -137,12 +137,8 @@ def fit(
 
 def checked_likelihood(model: Model, data: Trials) -> Likelihood:
     if issubclass(model.kind, Learner) and "reward" not in data.columns:
-        raise ValueError(
-            f"{model.label} learns from rewards, and no column holds them: name it with --reward"
-        )
-    bootstraps = issubclass(model.kind, QLearning) and (
-        model.fixed.get("discount") or "discount" in model.free
-    )
+        raise ValueError(f"{model.label} learns from rewards, and no column holds them: name it with --reward")
+    bootstraps = issubclass(model.kind, QLearning) and (model.fixed.get("discount") or "discount" in model.free)
     if bootstraps and "next_state" not in data.columns:
         raise ValueError("a discount needs a column `next_state`: without one, each trial stands alone")
     if world_of(data.env).models > 1:
@@ -160,17 +156,16 @@ def fit_models(
 ) -> Fit:
     people = list(data.by_subject.values())
     tested = [min(round(held_out * len(choices)), len(choices) - 1) for choices in people]
-    early = (
-        [choices[: len(choices) - count] for choices, count in zip(people, tested, strict=True)]
-        if held_out
-        else []
-    )
-    guess, rows, probabilities = -math.log(len(data.action_names)), [], {}
-    for done, likelihood in enumerate(likelihoods):
+    early = [choices[: len(choices) - count] for choices, count in zip(people, tested, strict=True)] if held_out else []
+    guess, rows = -math.log(len(data.action_names)), []
+    probabilities: dict[str, Floats] = {}
+
+    def report(part: float) -> None:
+        progress((len(probabilities) + part) / len(likelihoods))
+
+    for likelihood in likelihoods:
         model, predicted = likelihood.model, []
-        found = _search(
-            likelihood, people + early, starts, seed, lambda part: progress((done + part) / len(likelihoods))
-        )  # noqa: B023
+        found = _search(likelihood, people + early, starts, seed, report)
         for who, (subject, choices) in enumerate(data.by_subject.items()):
             predicted.append(likelihood.probabilities(found[who].values, choices))
             logs, later = log_likelihoods(predicted[-1], choices), math.nan
@@ -205,11 +200,7 @@ def share_of_wins(rows: pd.DataFrame) -> "pd.Series[float]":
 
 
 def _search(
-    likelihood: Likelihood,
-    people: list[np.ndarray],
-    starts: int,
-    seed: int,
-    progress: Callable[[float], None],
+    likelihood: Likelihood, people: list[np.ndarray], starts: int, seed: int, progress: Callable[[float], None]
 ) -> list[search.Found]:
     model = likelihood.model
     if can_be_scored_exactly(model.build(likelihood.env, model.values(np.full(len(model.free), 0.5)))):
@@ -247,8 +238,7 @@ def _spec(data: Trials, models: list[Model], starts: int, held_out: float, seed:
     digest, world = hashlib.sha256(), world_of(data.env)
     for subject, choices in data.by_subject.items():
         digest.update(
-            subject.encode()
-            + b"".join(choices[name].tobytes() for name in ("state", "action", "reward", "t"))
+            subject.encode() + b"".join(choices[name].tobytes() for name in ("state", "action", "reward", "t"))
         )
     digest.update(folders.to_json(world.mdp).encode() if world.has_mdp else b"")
     return {

@@ -35,17 +35,13 @@ class Likelihood:
         if can_be_scored_exactly(agent):
             return policy_probabilities(agent, choices)
         rows = np.zeros((len(choices), self.layout.actions))
-        for index, (state, action, after, t, _, reward, terminated, last, first) in enumerate(
-            choices.tolist()
-        ):
+        for index, (state, action, after, t, _, reward, terminated, last, first) in enumerate(choices.tolist()):
             agent = self.model.build(self.env, values) if first and index else agent
             seen = self._observation(state, t)
             rows[index] = agent.action_probabilities(seen)
             check_probabilities(rows[index])
             if hasattr(agent, "step"):
-                agent.step(
-                    seen, action, reward, self._observation(after, t + 1), terminated, last and not terminated
-                )
+                agent.step(seen, action, reward, self._observation(after, t + 1), terminated, last and not terminated)
         return rows
 
     def objective(self, choices: np.ndarray) -> Objective:
@@ -53,9 +49,7 @@ class Likelihood:
 
         def loss(positions: Floats) -> float:
             return -float(
-                log_likelihoods(
-                    self.probabilities(self.model.values(positions), choices), choices, FLOOR
-                ).sum()
+                log_likelihoods(self.probabilities(self.model.values(positions), choices), choices, FLOOR).sum()
             )
 
         def with_gradient(positions: Floats) -> tuple[float, Floats]:
@@ -137,7 +131,7 @@ def policy_probabilities(agent: PolicyAgent, choices: np.ndarray) -> Floats:
 
 def log_likelihoods(probabilities: Floats, choices: np.ndarray, floor: float = 0.0) -> Floats:
     with np.errstate(divide="ignore"):
-        return np.log(np.maximum(probabilities[np.arange(len(choices)), choices["action"]], floor))
+        return np.asarray(np.log(np.maximum(probabilities[np.arange(len(choices)), choices["action"]], floor)))
 
 
 @functools.cache
@@ -169,9 +163,7 @@ def _kernels(agent: compiled.Parts) -> tuple[compiled.Kernel, compiled.Kernel]:
             step = -NUDGE if positions[nudged] > 0.5 else NUDGE
             for index in range(len(positions)):
                 setting, low, high, scale = spans[index]
-                workspace[0][int(setting)] = value_at(
-                    positions[index] + step * (index == nudged), low, high, scale
-                )
+                workspace[0][int(setting)] = value_at(positions[index] + step * (index == nudged), low, high, scale)
             loss = shared.replay(workspace, choices, rows)
             if nudged < 0:
                 here = loss

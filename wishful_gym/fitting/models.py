@@ -27,9 +27,7 @@ def value_at(position: float, low: float, high: float, scale: int) -> float:
     elif scale == INVERSE:  # even in log(1 + 1 / value), which reaches an infinite value
         inverse = math.expm1((1 - position) * math.log1p(1 / low) + position * math.log1p(1 / high))
         value = 1 / inverse if inverse > 0 else math.inf
-    elif (
-        scale == RATE
-    ):  # a tiny rate with a sharp choice rule is a narrow optimum, which an even search misses
+    elif scale == RATE:  # a tiny rate with a sharp choice rule is a narrow optimum, which an even search misses
         value = low + math.expm1(position * math.log(101)) / 100 * (high - low)
     else:
         value = low + position * (high - low)
@@ -58,17 +56,11 @@ class Model:
     free: dict[str, Range]
 
     def values(self, positions: Floats) -> dict[str, float]:
-        return {
-            name: span.at(position)
-            for (name, span), position in zip(self.free.items(), positions, strict=True)
-        }
+        return {name: span.at(position) for (name, span), position in zip(self.free.items(), positions, strict=True)}
 
     def typical_values(self, positions: Floats) -> dict[str, float]:
         """Like `values`, with rates spread evenly, as a population's might be."""
-        even = {
-            name: replace(span, scale=LINEAR) if span.scale == RATE else span
-            for name, span in self.free.items()
-        }
+        even = {name: replace(span, scale=LINEAR) if span.scale == RATE else span for name, span in self.free.items()}
         return replace(self, free=even).values(positions)
 
     def build(self, env: Any, values: Mapping[str, float]) -> Any:
@@ -82,12 +74,8 @@ def parse_agents(agents: Agents) -> list[tuple[str, Any, dict[str, Any]]]:
         name, own = parse_call(agent) if isinstance(agent, str) else (agent, {})
         kind = catalog.find_agent(name)
         if not hasattr(kind, "action_probabilities"):
-            raise ValueError(
-                f"{catalog.agent_name(kind)} has no action_probabilities, so it cannot be fitted"
-            )
-        found.append(
-            (kind.__name__ + (agent[agent.index("(") :] if own and isinstance(agent, str) else ""), kind, own)
-        )
+            raise ValueError(f"{catalog.agent_name(kind)} has no action_probabilities, so it cannot be fitted")
+        found.append((kind.__name__ + (agent[agent.index("(") :] if own and isinstance(agent, str) else ""), kind, own))
     if not found or len({label for label, _, _ in found}) < len(found):
         raise ValueError("give one or more agents, each once")
     return found
@@ -96,9 +84,7 @@ def parse_agents(agents: Agents) -> list[tuple[str, Any, dict[str, Any]]]:
 def models_for(agents: Agents, fixed: Mapping[str, Any], free: Free, layout: Layout) -> list[Model]:
     """Return the models. `fixed` and `free` apply to every agent that has the parameter, unless it says otherwise."""
     parsed = parse_agents(agents)
-    ranges = (
-        dict(free) if isinstance(free, Mapping) else dict.fromkeys([free] if isinstance(free, str) else free)
-    )
+    ranges = dict(free) if isinstance(free, Mapping) else dict.fromkeys([free] if isinstance(free, str) else free)
     known = {kind: catalog.agent_keywords(kind) for _, kind, _ in parsed}
     if both := fixed.keys() & ranges.keys():
         raise ValueError(f"{both.pop()} is both fixed and free")
@@ -119,9 +105,7 @@ def models_for(agents: Agents, fixed: Mapping[str, Any], free: Free, layout: Lay
         }
         wanted |= freed | {name: span for name, span in ranges.items() if names is None or name in names}
         spans = {
-            name: _range(name, span, declared.get(name), layout)
-            for name, span in wanted.items()
-            if name not in held
+            name: _range(name, span, declared.get(name), layout) for name, span in wanted.items() if name not in held
         }
         models.append(Model(label, kind, held, spans))
     return models
@@ -130,17 +114,12 @@ def models_for(agents: Agents, fixed: Mapping[str, Any], free: Free, layout: Lay
 def _range(name: str, given: tuple[float, float] | None, declared: Parameter | None, layout: Layout) -> Range:
     declared = declared or Parameter(None, float)
     if declared.kind not in (float, int):
-        raise ValueError(
-            f"{name} is not a number, so it cannot be free: fit one agent for each of its values"
-        )
+        raise ValueError(f"{name} is not a number, so it cannot be free: fit one agent for each of its values")
     span = given or declared.fit_range
     if given is None and name == "horizon":
         span = (1, layout.steps or 1)
     elif given is None and span and name == "slip":
-        span = (
-            span[0],
-            max(0.5, 1 - 1 / layout.actions),
-        )  # beyond this, an agent would avoid what it means to do
+        span = (span[0], max(0.5, 1 - 1 / layout.actions))  # beyond this, an agent would avoid what it means to do
     if span is None or np.shape(span) != (2,):
         raise ValueError(f"{name} needs a range to be fitted in: give it as --free {name}=low:high")
     low, high = (declared.checked(name, bound) for bound in span)

@@ -45,7 +45,7 @@ class Sheet:
     def refuse(self, bad: "pd.Series[bool]", problem: str, values: "pd.Series[str] | None" = None) -> None:
         """Raise for the first bad row, if there is one."""
         if bad.any():
-            row = int(bad.idxmax())
+            row = bad.index[int(bad.argmax())]
             more = f" ({bad.sum() - 1:,} more rows are like it)" if bad.sum() > 1 else ""
             raise ValueError(
                 f"{self.place(row)}: {problem.replace('{}', repr(values[row]) if values is not None else '')}{more}"
@@ -65,27 +65,21 @@ class Sheet:
             first, *rest = (self.named(name) for name in ([given] if isinstance(given, str) else given))
             if not rest:
                 return first
-            escaped = [part.str.replace("/", "//") for part in (first, *rest)]
-            joined = escaped[0].str.cat(escaped[1:], sep="/")
+            escaped = pd.concat([part.str.replace("/", "//") for part in rest], axis=1)
+            joined = first.str.replace("/", "//").str.cat(escaped, sep="/")
             return joined.where((pd.concat([first, *rest], axis=1) != "").all(axis=1), "")
         present = [name for name in NAMES[role] if name in set(map(_key, self.cells)) - set(map(_key, taken))]
         if len(present) > 1 and present[0] != NAMES[role][0] and present[1:] != ["id"]:
-            raise ValueError(
-                f"the columns {' and '.join(present)} could each be the {role}: name it with --{role}"
-            )
+            raise ValueError(f"the columns {' and '.join(present)} could each be the {role}: name it with --{role}")
         return self.named(present[0]) if present else None
 
     def select(self, where: Mapping[str, Any]) -> None:
         for name, wanted in where.items():
             column = by_value(self.named(name), canonical)
-            values = [
-                canonical(str(value)) for value in (wanted if isinstance(wanted, list | tuple) else [wanted])
-            ]
+            values = [canonical(str(value)) for value in (wanted if isinstance(wanted, list | tuple) else [wanted])]
             for value in values:
                 if not (column == value).any():
-                    raise ValueError(
-                        f"no row has {name} = {value}; it takes {', '.join(column.unique()[:10])}"
-                    )
+                    raise ValueError(f"no row has {name} = {value}; it takes {', '.join(column.unique()[:10])}")
             self.cells = self.cells[column.isin(values)]
 
     def numbers(self, column: "pd.Series[str]", needed: "pd.Series[bool] | bool" = True) -> Floats:
@@ -93,23 +87,17 @@ class Sheet:
         name, distinct = str(column.name), pd.Series(column.unique())
         commas = distinct[distinct.str.contains(",")]
         if len(commas) and commas.str.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}").all():
-            self.refuse(
-                column.isin(commas), f"the comma in {name} {{}} could mark decimals or thousands", column
-            )
+            self.refuse(column.isin(commas), f"the comma in {name} {{}} could mark decimals or thousands", column)
         values = by_value(column, _number).astype(float)
         self.refuse((column == "") & needed, f"{name} is empty")
-        self.refuse(
-            (column != "") & ~(values.abs() <= checks.MAX_MAGNITUDE), f"{name} {{}} is not a number", column
-        )
-        return values.fillna(0.0).to_numpy(np.float64)
+        self.refuse((column != "") & ~(values.abs() <= checks.MAX_MAGNITUDE), f"{name} {{}} is not a number", column)
+        return np.asarray(values.fillna(0.0), np.float64)
 
 
 def by_value(column: "pd.Series[Any]", function: Any) -> "pd.Series[Any]":
     """Map a column through a function, calling it once for each distinct value."""
     codes, distinct = pd.factorize(column, use_na_sentinel=False)
-    return pd.Series(
-        np.array([function(it) for it in distinct], object)[codes], column.index, object, column.name
-    )
+    return pd.Series(np.array([function(it) for it in distinct], object)[codes], column.index, object, column.name)
 
 
 def canonical(text: str) -> str:
@@ -161,10 +149,8 @@ def _read(path: Path) -> pd.DataFrame:
     filled = rows.apply(lambda column: by_value(column, _clean) != "").sum(axis=1)
     if not (filled > 1).any():
         raise ValueError(f"{path} has no row with two or more fields. {hint}")
-    header = (filled > 1).idxmax()
-    body = rows[(rows.index > header) & (filled > 0)].set_axis(
-        [_clean(name) for name in rows.loc[header]], axis=1
-    )
+    header = int(rows.index[filled > 1][0])
+    body = rows[(rows.index > header) & (filled > 0)].set_axis([_clean(name) for name in rows.iloc[header - 1]], axis=1)
     if len(short := body.index[body.isna().any(axis=1)]):
         raise ValueError(
             f"{path}, line {short[0]}: it has fewer fields than line {header}, which names the columns. {hint}"

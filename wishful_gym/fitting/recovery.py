@@ -75,16 +75,10 @@ def recover(
     The other arguments are those of `fit`; `free={name: (low, high)}` narrows a range to what is plausible.
     """
     if env is None:
-        env = (
-            "JobMarket-v0"
-            if any(issubclass(kind, Planner) for _, kind, _ in parse_agents(agents))
-            else BANDIT
-        )
+        env = "JobMarket-v0" if any(issubclass(kind, Planner) for _, kind, _ in parse_agents(agents)) else BANDIT
     truth = catalog.make_world(env) if isinstance(env, str) else env
     models = models_for(agents, fixed or {}, free, layout := world_of(truth).layout)
-    count = (
-        checks.whole("participants", participants, 1) * checks.whole("episodes", episodes, 1) * len(models)
-    )
+    count = checks.whole("participants", participants, 1) * checks.whole("episodes", episodes, 1) * len(models)
     checks.fits_in_memory(f"the trials of {count:,} episodes", 1000 * count * (layout.steps or 1))
     checks.whole("starts", starts, 1, 10_000)
     world = env if isinstance(env, str | MDP) else str(getattr(env.unwrapped.spec, "kwargs", env))
@@ -96,9 +90,7 @@ def recover(
     ):
         trials, true = _simulate(models, truth, participants, episodes, checks.whole("seed", seed))
         data = read_trials(trials, env=truth)
-        table = fit_models(
-            data, [checked_likelihood(model, data) for model in models], starts, 0, seed, progress
-        ).table
+        table = fit_models(data, [checked_likelihood(model, data) for model in models], starts, 0, seed, progress).table
         result = _compare(table, true)
         if folder:
             from wishful_gym.fitting.reports import write_recovery
@@ -110,7 +102,8 @@ def recover(
 def _simulate(
     models: list[Model], env: Env | MDP, participants: int, episodes: int, seed: int
 ) -> tuple[pd.DataFrame, dict[str, tuple[str, dict[str, float]]]]:
-    seeds, frames, true = np.random.default_rng(seed), [], {}
+    seeds, frames = np.random.default_rng(seed), []
+    true: dict[str, tuple[str, dict[str, float]]] = {}
     for model in models:
         for positions in starting_points(participants, len(model.free), int(seeds.integers(2**63))):
             subject, values = str(len(true)), model.typical_values(positions)
@@ -122,9 +115,7 @@ def _simulate(
 
 
 def _compare(table: pd.DataFrame, true: dict[str, tuple[str, dict[str, float]]]) -> Recovery:
-    table = table.assign(
-        true_agent=[true[subject][0] for subject in table["subject"]], wins=share_of_wins(table)
-    )
+    table = table.assign(true_agent=[true[subject][0] for subject in table["subject"]], wins=share_of_wins(table))
     labels = list(table["agent"].unique())
     confusion = table.pivot_table("wins", "true_agent", "agent").loc[labels, labels]
     estimates = [
@@ -140,6 +131,5 @@ def _compare(table: pd.DataFrame, true: dict[str, tuple[str, dict[str, float]]])
         for name, value in true[row["subject"]][1].items()
     ]
     return Recovery(
-        pd.DataFrame(estimates, columns=["agent", "subject", "parameter", "true", "fitted", "low", "high"]),
-        confusion,
+        pd.DataFrame(estimates, columns=["agent", "subject", "parameter", "true", "fitted", "low", "high"]), confusion
     )

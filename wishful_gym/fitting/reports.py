@@ -28,7 +28,8 @@ def write_fit(fit: Any, folder: Path) -> None:
         ),
         (
             style.save(_calibration(fit), folder / "calibration"),
-            "How often an action was taken, against the probability that an agent gave it. A good model lies on the diagonal.",
+            "How often an action was taken, against the probability that an agent gave it. A good model lies on"
+            " the diagonal.",
         ),
     ]
     shared = [
@@ -43,13 +44,7 @@ def write_fit(fit: Any, folder: Path) -> None:
         agent: rows.drop(columns=shared).replace("", np.nan).dropna(axis=1, how="all").head(MOST_ROWS)
         for agent, rows in fit.table.groupby("agent", sort=False)
     }
-    page = {
-        "title": "Agents fitted to choices",
-        "fit": fit,
-        "figures": figures,
-        "people": people,
-        "most": MOST_ROWS,
-    }
+    page = {"title": "Agents fitted to choices", "fit": fit, "figures": figures, "people": people, "most": MOST_ROWS}
     write_page("fit.html", folder / "report.html", **page)
 
 
@@ -61,20 +56,14 @@ def write_recovery(recovery: Any, models: list[Model], folder: Path) -> None:
         caption = "Fitted against true values. A grey bar is a range that the data cannot tell apart."
         figures.append((style.save(_scatter(recovery.estimates, models), folder / "recovery"), caption))
     shares = (
-        recovery.confusion.rename_axis(index="true agent", columns="best fit by BIC")
-        .stack()
-        .reset_index(name="share")
+        recovery.confusion.rename_axis(index="true agent", columns="best fit by BIC").stack().reset_index(name="share")
     )
     confusion = plots.heat_map(shares, "best fit by BIC", "true agent", "share")
     figures.append(
         (style.save(confusion, folder / "confusion"), "Which agent fits the participants of each agent best.")
     )
     write_page(
-        "recovery.html",
-        folder / "report.html",
-        title="What fitting recovers",
-        recovery=recovery,
-        figures=figures,
+        "recovery.html", folder / "report.html", title="What fitting recovers", recovery=recovery, figures=figures
     )
 
 
@@ -94,9 +83,7 @@ def _choices(fit: Any) -> Figure:
     for source, values in sources.items():
         by_person = rows.assign(taken=values)[shown].groupby(["state", "when", "subject"])["taken"].mean()
         means = by_person.groupby(["state", "when"]).agg(taken="mean", taken_se="sem").reset_index()
-        parts.append(
-            means.assign(source=source, taken_se=means["taken_se"] if source == "people" else np.nan)
-        )
+        parts.append(means.assign(source=source, taken_se=means["taken_se"] if source == "people" else np.nan))
     table = pd.concat(parts)
     table["state"] = [
         f"{data.columns.get('state', '')} {data.state_names[it]}".strip()
@@ -123,11 +110,9 @@ def _calibration(fit: Any) -> Figure:
         pairs = pd.DataFrame(
             {"given": rows.ravel(), "taken": 1.0 * (actions[:, None] == np.arange(rows.shape[1])).ravel()}
         )
-        bins = pairs.groupby(np.minimum(10 * pairs["given"], 9).astype(int).to_numpy())
+        bins = pairs.groupby((10 * pairs["given"]).clip(upper=9).astype(int).to_numpy())
         parts.append(
-            bins.agg(given=("given", "mean"), taken=("taken", "mean"), taken_se=("taken", "sem")).assign(
-                agent=agent
-            )
+            bins.agg(given=("given", "mean"), taken=("taken", "mean"), taken_se=("taken", "sem")).assign(agent=agent)
         )
     labels = {"given": "probability given by the agent", "taken": "share taken", "agent": ""}
     figure = plots.lines(pd.concat(parts), "given", "taken", line="agent", labels=labels)

@@ -65,9 +65,7 @@ def by_gradient(likelihood: Likelihood, choices: np.ndarray, starts: int, seed: 
     for name, step in zip(model.free, 0.02 * np.eye(len(best)), strict=True):
         if all(abs(objective(np.clip(best + sign * step, 0, 1))[0] - loss) < SAME for sign in (-1, 1)):
             flat.append(name)
-    at_bound = [
-        name for name, position in zip(model.free, best, strict=True) if min(position, 1 - position) < 1e-4
-    ]
+    at_bound = [name for name, position in zip(model.free, best, strict=True) if min(position, 1 - position) < 1e-4]
     return Found(values, _columns(values, flat, at_bound))
 
 
@@ -133,8 +131,7 @@ def _read_off(model: Model, names: list[str], grid: Floats, scores: Floats, slip
     best = np.flatnonzero(scores > scores.max() - SAME)
     close, middle = scores > scores.max() - INDISTINGUISHABLE, best[len(best) // 2]
     values = {
-        name: round(it) if model.free[name].whole else float(it)
-        for name, it in zip(names, grid[middle], strict=True)
+        name: round(it) if model.free[name].whole else float(it) for name, it in zip(names, grid[middle], strict=True)
     }
     values |= {"slip": float(slips[middle])} if "slip" in model.free else {}
     tied = {name: grid[best, axis] for axis, name in enumerate(names)} | {"slip": slips[middle : middle + 1]}
@@ -163,9 +160,7 @@ def _describe(names: list[str], grid: Floats, chosen: Any) -> str:
     for (_, spans), group in itertools.groupby(every_rest, lambda rest: (rest[:-1], runs(rest))):
         others = zip(names[1:], zip(*group, strict=True), strict=True)
         if spans:
-            parts.append(
-                "".join(f"{name} {_span(values)} with " for name, values in others) + f"{names[0]} {spans}"
-            )
+            parts.append("".join(f"{name} {_span(values)} with " for name, values in others) + f"{names[0]} {spans}")
     return "; ".join(parts)
 
 

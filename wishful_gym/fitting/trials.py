@@ -69,27 +69,21 @@ def read_trials(
         raise ValueError("there are no choices to fit")
     for role in ("subject", "block", "episode", "state", "next_state"):
         if role in found:
-            sheet.refuse(
-                (found[role] == "") & (chosen | (role in ("subject", "block"))), f"the {role} is empty"
-            )
+            sheet.refuse((found[role] == "") & (chosen | (role in ("subject", "block"))), f"the {role} is empty")
     env = env if env is not None else _env_named(found.get("world"), default_env)
     world = None if env is None else world_of(env)
 
     rows = _in_order(sheet, found)
-    seen = pd.concat(
-        [found.get(role, pd.Series("", rows.index))[rows.index] for role in ("state", "next_state")]
-    )
+    seen = pd.concat([found.get(role, pd.Series("", rows.index))[rows.index] for role in ("state", "next_state")])
     if "state" not in found and world and world.layout.states > 1:
         raise ValueError("no column holds the state, which this world needs: name it with --state")
-    states, state_names = _numbered(sheet, seen, "state", world and world.state_names, count_from)
+    states, state_names = _numbered(sheet, seen, "state", world.state_names if world else None, count_from)
     rows["action"], action_names = _numbered(
-        sheet, found["action"][rows.index], "action", world and world.action_names, count_from
+        sheet, found["action"][rows.index], "action", world.action_names if world else None, count_from
     )
     rows["state"], given_next = np.split(states if "state" in found else 0 * states, 2)
     if world is None and len(action_names) < 2:
-        raise ValueError(
-            f"every choice is {action_names[0]!r}, so the other actions are unknown: give the env"
-        )
+        raise ValueError(f"every choice is {action_names[0]!r}, so the other actions are unknown: give the env")
 
     def numbers(role: str, otherwise: Any) -> Any:
         return pd.Series(sheet.numbers(found[role], chosen), chosen.index) if role in found else otherwise
@@ -113,11 +107,7 @@ def read_trials(
     if env is None:
         layout = Layout((max(1, len(state_names)),), len(action_names), None)
         env = StandIn(
-            World(
-                layout,
-                "the trials alone do not say how the world works; give the env",
-                np.unique(choices["reward"]),
-            )
+            World(layout, "the trials alone do not say how the world works; give the env", np.unique(choices["reward"]))
         )
     groups = rows.groupby("subject", sort=False).indices
     return Trials(
@@ -133,15 +123,9 @@ def read_trials(
 def _find_columns(sheet: Sheet, given: Mapping[str, Column]) -> dict[str, "pd.Series[str]"]:
     for role in given:
         checks.one_of("kind of column", role, NAMES)
-    taken = {
-        name for names in given.values() for name in ([names] if isinstance(names, str) else names or ())
-    }
-    found = {
-        role: column for role in NAMES if (column := sheet.find(role, given.get(role), taken)) is not None
-    }
-    listed = (
-        f"The columns, read from the first line that is not a title, are: {', '.join(map(str, sheet.cells))}"
-    )
+    taken = {name for names in given.values() for name in ([names] if isinstance(names, str) else names or ())}
+    found = {role: column for role in NAMES if (column := sheet.find(role, given.get(role), taken)) is not None}
+    listed = f"The columns, read from the first line that is not a title, are: {', '.join(map(str, sheet.cells))}"
     if "action" not in found:
         raise ValueError(f"no column holds the choices: name it with --action. {listed}")
     if "subject" not in found and len(sheet.cells.columns) > len(found) and "trial" not in found:
@@ -159,9 +143,7 @@ def _env_named(column: "pd.Series[str] | None", default: str | None) -> Env | No
 
 def _in_order(sheet: Sheet, found: dict[str, "pd.Series[str]"]) -> pd.DataFrame:
     """Return the rows in the order in which each participant met them, refusing any that would pool people."""
-    rows = pd.DataFrame(
-        {role: found.get(role, "1") for role in ("subject", "block", "episode")}, sheet.cells.index
-    )
+    rows = pd.DataFrame({role: found.get(role, "1") for role in ("subject", "block", "episode")}, sheet.cells.index)
     for role in ("block", "episode"):
         rows[role] = by_value(rows[role], canonical)
     pooled = "If these are different people or blocks, add the column that tells them apart to --subject or --block"
@@ -189,7 +171,7 @@ def _in_order(sheet: Sheet, found: dict[str, "pd.Series[str]"]) -> pd.DataFrame:
         return np.asarray(numbers if numbers.notna().all() else first_seen)
 
     return rows.iloc[
-        np.lexsort([rows["trial"], rank("episode"), rank("block"), pd.factorize(rows["subject"])[0]])
+        np.lexsort([rows["trial"].to_numpy(), rank("episode"), rank("block"), pd.factorize(rows["subject"])[0]])
     ].copy()
 
 
@@ -200,12 +182,7 @@ def _numbered(
     labels = by_value(column, canonical)
     present = sorted(set(labels) - {""}, key=lambda label: (len(label) if label.isdecimal() else 0, label))
     number_of = {canonical(name): number for number, name in enumerate(names or present)}
-    if (
-        names
-        and present
-        and all(label.isdecimal() for label in present)
-        and not set(present) <= number_of.keys()
-    ):
+    if names and present and all(label.isdecimal() for label in present) and not set(present) <= number_of.keys():
         if count_from is None and "0" not in present and str(len(names)) not in present:
             raise ValueError(
                 f"the {role}s {', '.join(present)} could count from 0 or from 1: say which with --count-from"
@@ -215,22 +192,16 @@ def _numbered(
     numbers = labels.map(number_of | {"": -1})
     if numbers.isna().any():
         row, label = next(iter(labels[numbers.isna().to_numpy()].items()))
-        raise ValueError(
-            f"{sheet.place(int(str(row)))}: " + checks.unknown(role, label, list(number_of)[:30])
-        )
+        raise ValueError(f"{sheet.place(int(str(row)))}: " + checks.unknown(role, label, list(number_of)[:30]))
     return numbers.to_numpy(int), list(names or present)
 
 
-def _set_times(
-    sheet: Sheet, rows: pd.DataFrame, given: "pd.Series[float] | None", count_from: int | None
-) -> None:
+def _set_times(sheet: Sheet, rows: pd.DataFrame, given: "pd.Series[float] | None", count_from: int | None) -> None:
     """Take each row's time in its episode from its own column, or else from the trial numbers, gaps included."""
     if given is None:
         times = rows["trial"] - rows.groupby(["subject", "block", "episode"])["trial"].transform("min")
     else:
         earliest = given[rows.index[rows["action"] >= 0]].min()
         times = given - (earliest == 1 if count_from is None else count_from)
-    sheet.refuse(
-        ((times % 1 != 0) | (times < 0)) & (rows["action"] >= 0), "the time is not a whole number from 0"
-    )
+    sheet.refuse(((times % 1 != 0) | (times < 0)) & (rows["action"] >= 0), "the time is not a whole number from 0")
     rows["t"] = times.clip(upper=checks.MAX_STEPS)

@@ -118,9 +118,7 @@ def back_up(
     kernel = _kernel((across_states if models == 1 else across_models) if plain else wishfully, settle)
     rewards = (table.expected_rewards if plain else table.outcome_rewards).ravel()
     tilts = np.zeros(0) if tilts is None else tilts
-    tables = Tables(
-        table.starts, table.successors, table.probabilities.ravel(), rewards, models, discount, tilts
-    )
+    tables = Tables(table.starts, table.successors, table.probabilities.ravel(), rewards, models, discount, tilts)
     values, blank = values.reshape(len(values), -1), np.empty((mdp.actions, min(states * models, LANES)))
     step_cost = (len(table.successors) + 2 * states * mdp.actions) * (1 if plain else 10)
 

@@ -66,11 +66,7 @@ def induct(
         spread = mdp.reward_bounds[1] - mdp.reward_bounds[0]
         tilts = value_bias / np.where(spread > 0, spread, np.inf)
     cells = shape[0] * shape[1]
-    rule = (
-        plan.actions.reshape(-1, cells),
-        plan.action_values.reshape(-1, mdp.actions, cells),
-        worst_case_weight,
-    )
+    rule = (plan.actions.reshape(-1, cells), plan.action_values.reshape(-1, mdp.actions, cells), worst_case_weight)
     back_up(mdp, take_the_best, rule, plan.values, steps, discount, tilts)
     return plan
 

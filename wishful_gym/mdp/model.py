@@ -62,12 +62,8 @@ class MDP:
             outcomes, batched = from_dense(table, checks.floats("rewards", rewards)), table.ndim == 4
         self.states, self.actions = outcomes.states, outcomes.actions
         self.batch_shape: tuple[int, ...] = (outcomes.models,) if batched else ()
-        self.state_names = (
-            () if state_names is None else checks.names("state_names", state_names, self.states)
-        )
-        self.action_names = (
-            () if action_names is None else checks.names("action_names", action_names, self.actions)
-        )
+        self.state_names = () if state_names is None else checks.names("state_names", state_names, self.states)
+        self.action_names = () if action_names is None else checks.names("action_names", action_names, self.actions)
         self.start = self._start(start)
         self.terminal = self._terminal(terminal)
         self.outcomes = self._normalised(outcomes.absorbing(self.terminal))
@@ -99,7 +95,7 @@ class MDP:
     @property
     def rewards(self) -> Floats:
         """Expected rewards, shape (S, A) after any batch axis."""
-        return self.batch_first(self.outcomes.expected_rewards.reshape(self.states, self.actions, -1))
+        return np.asarray(self.batch_first(self.outcomes.expected_rewards.reshape(self.states, self.actions, -1)))
 
     @cached_property
     def reward_bounds(self) -> tuple[Floats, Floats]:
@@ -202,14 +198,10 @@ class MDP:
                 return _read_only(np.full(self.states, 1 / self.states))
             start = self.state_names.index(start)
         if np.ndim(start) == 0:
-            return _read_only(
-                1.0 * (np.arange(self.states) == checks.whole("start", start, 0, self.states - 1))
-            )
+            return _read_only(np.eye(1, self.states, checks.whole("start", start, 0, self.states - 1)).ravel())
         given = checks.floats("start", start)
         if given.shape != (self.states,):
-            raise ValueError(
-                f"start must give a probability to each of {self.states} states, not {given.shape}"
-            )
+            raise ValueError(f"start must give a probability to each of {self.states} states, not {given.shape}")
         return _read_only(checks.distributions(given, lambda: "start"))
 
     def _terminal(self, terminal: ArrayLike) -> Bools:
@@ -217,7 +209,7 @@ class MDP:
         if given.dtype == bool:
             if given.shape != (self.states,):
                 raise ValueError(f"a terminal mask must have shape ({self.states},), not {given.shape}")
-            return _read_only(given.copy())
+            return _read_only(given.astype(np.bool_))
         numbers = [checks.whole("a terminal state", state, 0, self.states - 1) for state in given.tolist()]
         if len(set(numbers)) < len(numbers):
             raise ValueError("terminal lists a state twice; a mask must hold True and False, not 1 and 0")
@@ -226,9 +218,7 @@ class MDP:
     def _salaries(self, salaries: ArrayLike) -> Floats:
         given = checks.floats("salaries", salaries)
         if given.shape not in ((self.states,), (self.outcomes.models, self.states)):
-            raise ValueError(
-                f"salaries must have shape {(*self.batch_shape, self.states)}, not {given.shape}"
-            )
+            raise ValueError(f"salaries must have shape {(*self.batch_shape, self.states)}, not {given.shape}")
         check_salaries(given)
         return np.broadcast_to(given if self.batch_shape else given.ravel(), (*self.batch_shape, self.states))
 

@@ -27,12 +27,7 @@ class Outcomes:
 
     def __post_init__(self) -> None:
         # Kernels index with these unchecked, and may get them from a file.
-        for name, kind in [
-            ("starts", "u4"),
-            ("successors", "u4"),
-            ("probabilities", "f8"),
-            ("rewards", "f8"),
-        ]:
+        for name, kind in [("starts", "u4"), ("successors", "u4"), ("probabilities", "f8"), ("rewards", "f8")]:
             table = np.ascontiguousarray(getattr(self, name), kind).view()
             table.flags.writeable = False
             object.__setattr__(self, name, table)
@@ -67,7 +62,7 @@ class Outcomes:
     def expected_rewards(self) -> Floats:
         if not self.paid_by_outcome:
             return self.rewards
-        expected = self.by_row(np.add, self.probabilities * self.rewards)
+        expected: Floats = self.by_row(np.add, self.probabilities * self.rewards)
         expected.flags.writeable = False
         return expected
 
@@ -130,9 +125,7 @@ def from_lists(actions: int, rows: list[list[tuple[float, int, float]]]) -> Outc
 def from_dense(transitions: Floats, rewards: Floats) -> Outcomes:
     shape = transitions.shape
     if len(shape) not in (3, 4) or shape[-1] != shape[-3] or not transitions.size:
-        raise ValueError(
-            f"transitions must have shape (states, actions, states) or a batch of them, not {shape}"
-        )
+        raise ValueError(f"transitions must have shape (states, actions, states) or a batch of them, not {shape}")
     if rewards.shape not in (shape, shape[:-1], shape[-3:-1]):
         raise ValueError(f"rewards must have shape {shape[:-1]} or {shape}, not {rewards.shape}")
     states, actions = shape[-3:-1]

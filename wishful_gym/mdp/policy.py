@@ -10,7 +10,7 @@ from wishful_gym.mdp.backups import back_up
 from wishful_gym.mdp.model import MDP
 
 
-def slipped(probability: Any, slip: float, actions: int) -> Any:
+def slipped(probability: Any, slip: Any, actions: int) -> Any:
     """Return an action's probability for one who, with probability `slip`, takes one of the others."""
     if actions == 1:
         return probability

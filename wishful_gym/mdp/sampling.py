@@ -63,8 +63,6 @@ def begin(tables: Any, model: int, chance: float) -> int:
     return int(pick(tables, (model + 1) * tables[3] - 1, chance).successor)
 
 
-def move(
-    tables: Any, model: int, marks: Any, place: int, action: int, chance: float
-) -> tuple[int, float, float, bool]:
+def move(tables: Any, model: int, marks: Any, place: int, action: int, chance: float) -> tuple[int, float, float, bool]:
     outcome = pick(tables, model * tables[3] + place * tables[2] + action, chance)
     return int(outcome.successor), outcome.reward, outcome.note, outcome.ends

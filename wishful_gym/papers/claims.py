@@ -31,9 +31,7 @@ class Claim:
 class Claims(list[Claim]):
     def add(self, topic: str, says: str) -> Callable[[Callable[[Any], Iterable[Comparison]]], None]:
         """Register a function that yields a claim's comparisons. Its docstring states the test."""
-        return lambda compare: self.append(
-            Claim(topic, says, " ".join((compare.__doc__ or "").split()), compare)
-        )
+        return lambda compare: self.append(Claim(topic, says, " ".join((compare.__doc__ or "").split()), compare))
 
     def verdicts(self, results: Any) -> list["Verdict"]:
         return [Verdict(list(claim.compare(results))) for claim in self]
@@ -121,9 +119,7 @@ def is_ahead(difference: Estimate) -> bool:
 
 
 def signed(difference: Estimate) -> str:
-    return f"{difference.mean:+z.4f}" + (
-        f" ± {difference.standard_error:.4f}" if difference.standard_error else ""
-    )
+    return f"{difference.mean:+z.4f}" + (f" ± {difference.standard_error:.4f}" if difference.standard_error else "")
 
 
 def ahead(case: str, first: Floats, *others: Floats, sign: int = 1) -> Comparison:

@@ -39,9 +39,7 @@ def reproduce(
         written: list[tuple[Study, list[tuple[Path, str]]]] = []
         for name in papers:
             module = importlib.import_module(f"wishful_gym.papers.{name}.study")
-            study = module.study(
-                seed, quick, lambda part: progress((len(written) + 0.9 * part) / len(papers))
-            )
+            study = module.study(seed, quick, lambda part: progress((len(written) + 0.9 * part) / len(papers)))
             written.append((study, _write(study, folder)))
         claims = pd.DataFrame([row for study, _ in written for row in _claim_rows(study)])
         write_csv(claims, folder / "claims.csv")
@@ -81,9 +79,7 @@ def _claim_rows(study: Study) -> list[dict[str, Any]]:
             "passed": scored.default.passed,
             "comparisons": len(scored.default.comparisons),
             "changes_with_reading": scored.changes,
-            "all_readings": "; ".join(
-                f"{reading}: {verdict}" for reading, verdict in scored.verdicts.items()
-            ),
+            "all_readings": "; ".join(f"{reading}: {verdict}" for reading, verdict in scored.verdicts.items()),
             "test": scored.claim.test,
             "figures": " | ".join(
                 f"{case}: {figures} ({holds})" for holds, case, figures in scored.default.table().to_numpy()

@@ -36,7 +36,7 @@ def lines(
     groups, labels = _panels_of(table, panel, [x, y], [x, line]), labels or {}
     figure, axes = panels(len(groups), columns)
     series = list(table[line].drop_duplicates()) if line else [None]
-    handles = {}
+    handles: dict[int, Any] = {}
     for one, (title, rows) in zip(axes, groups, strict=True):
         for index, name in enumerate(series):
             part = rows[_equal(rows[line], name)] if line else rows
@@ -46,9 +46,7 @@ def lines(
             part = part.sort_values(x) if numeric else part
             style = series_style(index) | dict((styles or {}).get(name, {}))
             across = part[x] if numeric else part[x].map(plain)
-            handles[index] = one.errorbar(
-                across, part[y], _margin(part, y), capsize=2, elinewidth=0.8, **style
-            )
+            handles[index] = one.errorbar(across, part[y], _margin(part, y), capsize=2, elinewidth=0.8, **style)
         _scale(one, table[x])
         one.set_title(plain(title), fontsize=10)
         one.grid(axis="y", color="#eeeeee")
@@ -61,9 +59,7 @@ def lines(
     if line:
         names, title = [plain(series[index]) for index in handles], plain(labels.get(line, line))
         per_row = max(1, min(len(names), int(9 * figure.get_figwidth() / (6 + max(map(len, names))))))
-        figure.legend(
-            handles.values(), names, title=title, loc="outside lower center", ncols=per_row, frameon=False
-        )
+        figure.legend(handles.values(), names, title=title, loc="outside lower center", ncols=per_row, frameon=False)
     return figure
 
 
@@ -76,8 +72,8 @@ def heat_map(
     reach = float(table[value].abs().max()) or 1.0
     for one, (title, rows) in zip(axes, groups, strict=True):
         grid = rows.pivot(index=y, columns=x, values=value)
-        scale = ("RdBu", -reach) if table[value].min() < 0 else ("Blues", 0)
-        image = _grid(one, grid.to_numpy(float), list(grid.columns), list(grid.index), *scale, reach)
+        colours, low = ("RdBu", -reach) if table[value].min() < 0 else ("Blues", 0)
+        image = _grid(one, grid.to_numpy(float), list(grid.columns), list(grid.index), colours, low, reach)
         one.set(xlabel=plain(x), ylabel=plain(y), title=plain(title))
     figure.colorbar(image, ax=axes, label=plain(value))
     return figure
@@ -97,10 +93,7 @@ def policy(agent: PolicyAgent | Learner) -> Figure:
         figure, axes = panels(len(shown), 1 if len(shown) <= 4 else None, (7.2, 2.2))
         for one, action in zip(axes, shown, strict=True):
             image = _grid(one, table[..., action].T, None, states, "Blues", 0, 1)
-            one.set(
-                title=plain(f"Probability of: {actions[action]}"),
-                xlabel="year" if "quit" in actions else "step",
-            )
+            one.set(title=plain(f"Probability of: {actions[action]}"), xlabel="year" if "quit" in actions else "step")
     figure.colorbar(image, ax=axes, label="probability")
     return figure
 
@@ -123,17 +116,9 @@ def beliefs(planner: Planner, action: int = -1) -> Figure:
 
 
 def _grid(
-    axes: Axes,
-    values: Floats,
-    across: Sequence[Any] | None,
-    up: Sequence[Any],
-    colours: str,
-    low: float,
-    high: float,
+    axes: Axes, values: Floats, across: Sequence[Any] | None, up: Sequence[Any], colours: str, low: float, high: float
 ) -> Any:
-    image = axes.imshow(
-        values, colours, vmin=low, vmax=high, origin="lower", aspect="auto", interpolation="nearest"
-    )
+    image = axes.imshow(values, colours, vmin=low, vmax=high, origin="lower", aspect="auto", interpolation="nearest")
     for axis, names in ((axes.xaxis, across), (axes.yaxis, up)):
         if names is None:
             axis.set_major_locator(MaxNLocator(integer=True))
@@ -165,9 +150,7 @@ def _panels_of(
     if len(values := table[panel].drop_duplicates()) > MOST_PANELS:
         raise ValueError(f"{panel} has {len(values)} values, over the limit of {MOST_PANELS} panels")
     titled = pd.api.types.is_numeric_dtype(values)
-    return [
-        (f"{panel} = {value:g}" if titled else value, table[_equal(table[panel], value)]) for value in values
-    ]
+    return [(f"{panel} = {value:g}" if titled else value, table[_equal(table[panel], value)]) for value in values]
 
 
 def _equal(column: "pd.Series[Any]", value: Any) -> "pd.Series[bool]":
@@ -185,12 +168,7 @@ def _scale(axes: Axes, column: "pd.Series[Any]") -> None:
     if not pd.api.types.is_numeric_dtype(column):
         return
     values = np.unique(column.dropna())
-    if (
-        len(values) > 3
-        and values[0] > 0
-        and values[-1] >= 16 * values[0]
-        and np.median(values) < values[-1] / 4
-    ):
+    if len(values) > 3 and values[0] > 0 and values[-1] >= 16 * values[0] and np.median(values) < values[-1] / 4:
         axes.set_xscale("log")
         axes.minorticks_off()
     if 0 < len(values) <= 10 and all(len(f"{value:g}") <= 5 for value in values):

@@ -15,9 +15,7 @@ COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#0
 MARKERS = "os^Dv<>PX"
 
 
-def panels(
-    count: int, columns: int | None = None, size: tuple[float, float] = (3.6, 2.9)
-) -> tuple[Figure, list[Axes]]:
+def panels(count: int, columns: int | None = None, size: tuple[float, float] = (3.6, 2.9)) -> tuple[Figure, list[Axes]]:
     columns = columns or (count if count <= 3 else math.ceil(math.sqrt(count)))
     rows = math.ceil(count / columns)
     figure = Figure(figsize=(max(5.6, size[0] * columns), size[1] * rows + 0.7), layout="constrained")

@@ -13,9 +13,7 @@ _FORMULA = re.compile(r"(?![+-]?[\d.]+(e[+-]?\d+)?$)[=+\-@\t\r]")
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:
     """Write every digit. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    texts = {
-        name: table[name].map(_inert) for name in table if not pd.api.types.is_numeric_dtype(table[name])
-    }
+    texts = {name: table[name].map(_inert) for name in table if not pd.api.types.is_numeric_dtype(table[name])}
     write_text(path, table.assign(**texts).rename(columns=_inert).to_csv(index=False, lineterminator="\n"))  # type: ignore[arg-type]
 
 

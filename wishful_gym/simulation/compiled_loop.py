@@ -15,9 +15,7 @@ LUCK, CHOICE = 0, 1  # a run's two streams, kept apart so that compared agents m
 
 
 # A life between two steps.
-LIFE = np.dtype(
-    [("total", "f8"), ("notes", "f8")] + [(name, "u4") for name in ("model", "place", "moves", "length")]
-)
+LIFE = np.dtype([("total", "f8"), ("notes", "f8")] + [(name, "u4") for name in ("model", "place", "moves", "length")])
 # Each step waits on the one before. Agents without memory take turns, so the processor has other work meanwhile.
 TURNS = 64
 
@@ -36,14 +34,10 @@ class Shape(NamedTuple):
 def _kernel(
     agent: compiled.Parts, begin: Callable[..., Any], move: Callable[..., Any], shape: Shape
 ) -> compiled.Kernel:
-    rule = compiled.Parts(
-        "_".join(map(str, [move.__module__, move.__name__, *shape])), begin=begin, move=move
-    )
+    rule = compiled.Parts("_".join(map(str, [move.__module__, move.__name__, *shape])), begin=begin, move=move)
     turns, few_actions, shows, record = shape
 
-    def live(
-        mind: Any, world: Any, key: Any, first: int, last: int, episodes: Any, trials: Any, stop: Any
-    ) -> None:
+    def live(mind: Any, world: Any, key: Any, first: int, last: int, episodes: Any, trials: Any, stop: Any) -> None:
         fixed, tables, memory, at_birth, out, lives, keys, chances = mind
         rule_tables, marks, models, steps, terminates = world
         if few_actions and len(out) != few_actions:  # never so, but now the compiler knows the length
@@ -74,11 +68,7 @@ def _kernel(
                         life = lives[turn]
                         if t >= life.length:
                             continue
-                        model, before, state = (
-                            life.model,
-                            life.place,
-                            state_seen(life.place, marks[turn], shown),
-                        )
+                        model, before, state = (life.model, life.place, state_seen(life.place, marks[turn], shown))
                         action = agent.choose(me, state, t, model, chances[2 * turn + CHOICE], out)
                         place, reward, note, ended = rule.move(
                             rule_tables, model, marks[turn], before, action, chances[2 * turn + LUCK]
@@ -122,16 +112,7 @@ def run(mind: Mind, world: World, rule: Rule, key: np.uint64, episodes: Any, tri
         marks, *workspace = map(compiled.scratch, blanks)
         memory, tables = mind.own_memory()
         own_world = (rule.tables, marks, world.models, steps, steps == layout.clock - 1)
-        kernel(
-            (mind.fixed, tables, memory, at_birth, *workspace),
-            own_world,
-            key,
-            first,
-            last,
-            episodes,
-            trials,
-            stop,
-        )
+        kernel((mind.fixed, tables, memory, at_birth, *workspace), own_world, key, first, last, episodes, trials, stop)
         if last == len(episodes):
             learnt.extend(tables)
 

@@ -37,13 +37,9 @@ def meet(agent: Any, env: Env | MDP | World, deterministic: bool) -> tuple[Any, 
         raise TypeError(f"expected an agent (an object with `act`) and then an env, not {agent!r}")
     world = world_of(env, agent.world.layout.steps if isinstance(agent, Agent) else None)
     if sb3.is_model(agent):
-        return sb3.as_policy(
-            agent, world, deterministic=deterministic
-        ) if world.layout.shape else agent, world
+        return sb3.as_policy(agent, world, deterministic=deterministic) if world.layout.shape else agent, world
     if deterministic:
-        raise ValueError(
-            "deterministic applies to Stable-Baselines3 models; other agents keep their randomness"
-        )
+        raise ValueError("deterministic applies to Stable-Baselines3 models; other agents keep their randomness")
     if isinstance(agent, Agent):
         agent.world.layout.check_agrees_with(world.layout)
     if isinstance(agent, PolicyAgent) and (models := agent.policy.choices.shape[-1]) not in (1, world.models):

@@ -27,9 +27,7 @@ class _ModelAgent:
         return int(pick(probabilities, self.generator.random()))
 
 
-def run(
-    agent: Any, env: Any, world: World, key: np.uint64, episodes: Any, trials: Any, deterministic: bool
-) -> Any:
+def run(agent: Any, env: Any, world: World, key: np.uint64, episodes: Any, trials: Any, deterministic: bool) -> Any:
     """Fill `episodes`, shape (runs, episodes), and `trials` unless it is empty. Return the last run's agent."""
     env, layout = copy.deepcopy(env), world.layout
     per_place = math.prod(layout.shape[1:]) if world.rule else 1
@@ -53,9 +51,7 @@ def run(
                 moves += state // per_place != next_state // per_place
                 observation, state, t, ended = next_observation, next_state, t + 1, terminated or truncated
                 if layout.steps is None and t == ENDLESS:
-                    raise RuntimeError(
-                        f"an episode has not ended after {t:,} steps: give the env a TimeLimit"
-                    )
+                    raise RuntimeError(f"an episode has not ended after {t:,} steps: give the env a TimeLimit")
             information = own.information() if hasattr(own, "information") else math.nan
             episodes[run, episode] = total, t, notes, moves, information
     return own

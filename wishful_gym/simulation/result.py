@@ -14,8 +14,7 @@ if TYPE_CHECKING:
 
 EPISODE = np.dtype([(name, "f8") for name in ("total", "length", "notes", "moves", "information")])
 TRIAL = np.dtype(
-    [("state", "i8"), ("action", "i8"), ("reward", "f8"), ("next_state", "i8"), ("terminated", "?")],
-    align=True,
+    [("state", "i8"), ("action", "i8"), ("reward", "f8"), ("next_state", "i8"), ("terminated", "?")], align=True
 )
 
 

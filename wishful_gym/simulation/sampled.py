@@ -63,17 +63,7 @@ def simulate(
     else:
         offered = world.most_return[np.arange(runs) % world.models if world.models > 1 else [0], None]
     share = summaries["total"] / offered
-    totals, lengths, moves, information = (
-        summaries[name] for name in ("total", "length", "moves", "information")
-    )
+    totals, lengths, moves, information = (summaries[name] for name in ("total", "length", "moves", "information"))
     return Result(
-        totals,
-        share,
-        lengths,
-        moves,
-        information,
-        bool(mind and rule),
-        last,
-        trials if record else None,
-        world,
+        totals, share, lengths, moves, information, bool(mind and rule), last, trials if record else None, world
     )

@@ -52,8 +52,7 @@ def _(results: Results) -> Comparisons:
     """Each rule's share in a patterned world is ahead of its share in the random world, at every rate."""
     for rule, pattern, rate in product(RULES, PATTERNED, RATES):
         yield ahead(
-            case(pattern, rate, rule),
-            *(results.samples("states", it, rate, rule) for it in (pattern, "random")),
+            case(pattern, rate, rule), *(results.samples("states", it, rate, rule) for it in (pattern, "random"))
         )
 
 
@@ -71,8 +70,7 @@ def _(results: Results) -> Comparisons:
     """Each rule's share is at least 1.7 times its share with state memory, in every pattern at every rate."""
     for pattern, rule, rate in product(PATTERNS, RULES, RATES):
         yield doubles(
-            case(pattern, rate, rule),
-            *(results.samples(it, pattern, rate, rule) for it in ("binary", "states")),
+            case(pattern, rate, rule), *(results.samples(it, pattern, rate, rule) for it in ("binary", "states"))
         )
 
 
@@ -84,8 +82,7 @@ def _(results: Results) -> Comparisons:
     """Each random rule's share is at least 1.7 times max-EU's, in the poor and rich worlds at rates up to 0.1."""
     for rule, pattern, rate in product(RANDOM_RULES, PATTERNED, LOW_AND_MEDIUM):
         yield doubles(
-            case(pattern, rate, rule),
-            *(results.samples("binary", pattern, rate, it) for it in (rule, MAX_EU)),
+            case(pattern, rate, rule), *(results.samples("binary", pattern, rate, it) for it in (rule, MAX_EU))
         )
 
 
@@ -118,8 +115,7 @@ def _(results: Results) -> Comparisons:
 
 
 @CLAIMS.add(
-    "Lotteries",
-    "Random utility explains the Allais choice: the sure 100 two times in three, reversed for losses.",
+    "Lotteries", "Random utility explains the Allais choice: the sure 100 two times in three, reversed for losses."
 )
 def _(results: Results) -> Comparisons:
     """It takes the sure thing with probability 2/3 among gains and 1/3 among losses: exactly when told the odds,

@@ -7,6 +7,7 @@ import gymnasium as gym
 import pandas as pd
 
 from wishful_gym.agents import MaxExpectedUtility, RandomAction, RandomUtility
+from wishful_gym.agents.choice_rules import ChoiceRule
 from wishful_gym.checks import Floats
 from wishful_gym.envs.lottery import ALLAIS
 from wishful_gym.experiments.sweep import sweep
@@ -15,7 +16,11 @@ from wishful_gym.simulation.sampled import simulate
 
 MAX_EU, RANDOM_UTILITY, RANDOM_ACTION = "max_expected_utility", "random_utility", "random_action"
 WALKER = "uniform_random"
-RULES = {MAX_EU: MaxExpectedUtility, RANDOM_UTILITY: RandomUtility, RANDOM_ACTION: RandomAction}
+RULES: dict[str, type[ChoiceRule]] = {
+    MAX_EU: MaxExpectedUtility,
+    RANDOM_UTILITY: RandomUtility,
+    RANDOM_ACTION: RandomAction,
+}
 PATTERNS, MEMORIES = ("random", "poor", "rich"), ("states", "binary")
 RATES = (0.01, 0.02, 0.05, 0.1, 0.3, 0.5, 0.9, 1.0)
 LOTTERIES = {"gains": ALLAIS, "losses": [[(-payoff, odds) for payoff, odds in lottery] for lottery in ALLAIS]}
@@ -27,12 +32,9 @@ MEASURES = ["share", "share_se", "information", "information_se", "moving", "mov
 class Results:
     """Every experiment under one reading of the paper."""
 
-    def __init__(
-        self, prior: float, persist: bool, runs: int, seed: int, progress: Callable[[float], None]
-    ) -> None:
+    def __init__(self, prior: float, persist: bool, runs: int, seed: int, progress: Callable[[float], None]) -> None:
         agents: list[dict[str, Any]] = [
-            {"name": kind, "label": rule, "prior": prior, "vary": {"memory": MEMORIES}}
-            for rule, kind in RULES.items()
+            {"name": kind, "label": rule, "prior": prior, "vary": {"memory": MEMORIES}} for rule, kind in RULES.items()
         ]
         table = sweep(
             worlds={"id": "RewardWorld-v0", "persist": persist, "vary": {"pattern": PATTERNS, "rate": RATES}},
@@ -61,9 +63,7 @@ def _allais(prior: float, runs: int, seed: int) -> pd.DataFrame:
             rows.append((frame, rule, "described", "utilities", kind.on_described(lotteries)[SURE], 0.0))
             # Among losses nothing is a success, so binary memory has nothing to count.
             for memory in ("utilities", "binary") if frame == "gains" else ("utilities",):
-                result = simulate(
-                    kind(env, memory=memory, prior=prior), env, runs=runs, seed=seed, record=True
-                )
+                result = simulate(kind(env, memory=memory, prior=prior), env, runs=runs, seed=seed, record=True)
                 assert result.recorded is not None
                 sure = Estimate.of((result.recorded["action"][:, 0, 500:] == SURE).mean(axis=1))
                 rows.append((frame, rule, "learnt", memory, sure.mean, sure.standard_error))

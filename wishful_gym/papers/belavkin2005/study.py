@@ -42,7 +42,7 @@ def study(seed: int, quick: bool, progress: Callable[[float], None]) -> Study:
         "An agent walks a line of five cells on which rewards drop, and learns by counting outcomes. Each cell of"
         f" the table is {runs[0]:,} runs of 1,000 steps, and all agents meet the same luck. Our reading starts every"
         " count at a prior of 0.1, which we chose because it matches the paper's text, and lets uncollected rewards"
-        f" stay. Every claim is also scored, on {runs[1]:,} runs a cell, at priors 0 and 1 and with rewards that vanish."
+        f" stay. Every claim is also scored, on {runs[1]:,} runs a cell, at priors 0 and 1 and with vanishing rewards."
     )
     curves = ours.table.assign(rewards_per_1000_steps=(1000 * ours.table["rate"]).round().astype(int))
     return Study(
@@ -57,9 +57,7 @@ def study(seed: int, quick: bool, progress: Callable[[float], None]) -> Study:
         scorecard=scorecard(CLAIMS, {reading: CLAIMS.verdicts(found) for reading, found in results.items()}),
         figures=_figures(ours.table),
         findings=[_walker(ours.table), _another_gamble()],
-        curves=Curves(
-            curves, ["pattern", "memory", "rule"], "rewards_per_1000_steps", ["share", "information"]
-        ),
+        curves=Curves(curves, ["pattern", "memory", "rule"], "rewards_per_1000_steps", ["share", "information"]),
     )
 
 
@@ -69,9 +67,7 @@ def _figures(table: pd.DataFrame) -> dict[str, tuple[Figure, str]]:
     styles = {"uniform random": {"color": "#888888", "linestyle": "--", "marker": ""}}
 
     def draw(rows: pd.DataFrame, measure: str) -> Figure:
-        figure = plots.lines(
-            rows, "rate", measure, line="rule", panel="panel", columns=3, labels=LABELS, styles=styles
-        )
+        figure = plots.lines(rows, "rate", measure, line="rule", panel="panel", columns=3, labels=LABELS, styles=styles)
         for axes in figure.axes:
             axes.set_ylim(0, 1 if measure == "share" else None)
         return figure
@@ -82,23 +78,16 @@ def _figures(table: pd.DataFrame) -> dict[str, tuple[Figure, str]]:
             f"After Figure {number}: the share collected with {memory.removesuffix('s')} memory. Bars are 1.96"
             " standard errors. The dashed walker, which learns nothing, is our addition."
         )
-        figures[f"belavkin2005_figure{number}"] = (
-            draw(table[(table["memory"] == memory) | walker], "share"),
-            caption,
-        )
+        figures[f"belavkin2005_figure{number}"] = (draw(table[(table["memory"] == memory) | walker], "share"), caption)
     learners = table[~walker].sort_values("memory", kind="stable")
-    learners = learners.assign(
-        panel=learners["panel"] + ", " + learners["memory"].str.removesuffix("s") + " memory"
-    )
+    learners = learners.assign(panel=learners["panel"] + ", " + learners["memory"].str.removesuffix("s") + " memory")
     caption = "After Figure 3: the mutual information in memory after 1,000 steps."
     return figures | {"belavkin2005_figure3": (draw(learners, "information"), caption)}
 
 
 def _walker(table: pd.DataFrame) -> Finding:
     rows = table[(table["memory"] != "states") & table["rate"].isin(LOW_AND_MEDIUM)]
-    shares = rows.pivot(index=["pattern", "rate"], columns="rule", values="share")[
-        [WALKER, RANDOM_UTILITY, MAX_EU]
-    ]
+    shares = rows.pivot(index=["pattern", "rate"], columns="rule", values="share")[[WALKER, RANDOM_UTILITY, MAX_EU]]
     of_random, of_max = (shares[WALKER] / shares[rule] for rule in (RANDOM_UTILITY, MAX_EU))
     answer = (
         f"At low and medium rates a walker that learns nothing collects {of_random.min():.0%} to {of_random.max():.0%}"

@@ -47,10 +47,7 @@ def no_gain(results: Results, panel: Panel, agent: str | int, horizons: tuple[in
 
 def peak_gain(results: Results, panel: Panel) -> Floats:
     """Return, market by market, the gain of the optimist and horizon that gain most on average."""
-    return max(
-        (results.gain(panel, agent, horizon) for agent in panel.optimists for horizon in PLANNING),
-        key=np.mean,
-    )
+    return max((results.gain(panel, agent, horizon) for agent in panel.optimists for horizon in PLANNING), key=np.mean)
 
 
 def spread(results: Results, panel: Panel, horizon: int) -> float:
@@ -65,12 +62,8 @@ def has_gain(results: Results, panel: Panel, agent: str | int, horizon: int) -> 
 def _(results: Results) -> Comparisons:
     """No agent's plan, slips aside, quits in any job or year."""
     for beliefs in BELIEFS:
-        plan = Planner(gym.make("JobMarket-v0"), horizon=1, beliefs=beliefs, replan=results.replan).table()[
-            ..., QUIT
-        ]
-        yield Comparison(
-            named(beliefs), f"quits in {plan.sum():.0f} of {plan.size} jobs and years", not plan.any()
-        )
+        plan = Planner(gym.make("JobMarket-v0"), horizon=1, beliefs=beliefs, replan=results.replan).table()[..., QUIT]
+        yield Comparison(named(beliefs), f"quits in {plan.sum():.0f} of {plan.size} jobs and years", not plan.any())
 
 
 @CLAIMS.add("Simulation 1", "The optimist beats the realist at small horizons.")
@@ -106,9 +99,7 @@ def _(results: Results) -> Comparisons:
     """All three other agents are ahead of it, at every horizon from 2."""
     for panel, horizon in itertools.product(panels(2), PLANNING):
         own = results.share(panel, "highly_optimistic", horizon)
-        yield behind(
-            f"{panel}, horizon {horizon}", own, *others(results, panel, "highly_optimistic", horizon)
-        )
+        yield behind(f"{panel}, horizon {horizon}", own, *others(results, panel, "highly_optimistic", horizon))
 
 
 @CLAIMS.add("Simulation 2", "The optimist is slightly ahead at horizons 2, 4 and 5.")
@@ -131,9 +122,7 @@ def _(results: Results) -> Comparisons:
     for panel, horizon in itertools.product(panels(3, 0.1), PLANNING):
         lowest, realist, highest = (results.share(panel, bias, horizon) for bias in (-5, 0, 5))
         yield behind(f"{panel}, horizon {horizon}, bias -5 loses", lowest, realist)
-        yield behind(
-            f"{panel}, horizon {horizon}, bias 5 is worst", highest, *others(results, panel, 5, horizon)
-        )
+        yield behind(f"{panel}, horizon {horizon}, bias 5 is worst", highest, *others(results, panel, 5, horizon))
 
 
 @CLAIMS.add(
@@ -148,8 +137,7 @@ def _(results: Results) -> Comparisons:
 
 
 @CLAIMS.add(
-    "Simulation 3",
-    "Optimism gains more as alpha grows; bias 5 leads at the shortest horizons, then is overtaken.",
+    "Simulation 3", "Optimism gains more as alpha grows; bias 5 leads at the shortest horizons, then is overtaken."
 )
 def _(results: Results) -> Comparisons:
     """The largest gain of any optimist is ahead of that at the next lower alpha. At alpha 1 and 10, bias 5 is
@@ -159,12 +147,8 @@ def _(results: Results) -> Comparisons:
         peaks = peak_gain(results, panel), peak_gain(results, Panel(3, salaries, lower))
         yield ahead(f"{panel} gains more than alpha {lower}", *peaks)
     for panel in panels(3, 1, 10):
-        yield ahead(
-            f"{panel}, bias 5 leads at horizon 2", results.share(panel, 5, 2), *others(results, panel, 5, 2)
-        )
-        yield behind(
-            f"{panel}, bias 5 trails at horizon 40", *(results.share(panel, bias, 40) for bias in (5, 1, 0))
-        )
+        yield ahead(f"{panel}, bias 5 leads at horizon 2", results.share(panel, 5, 2), *others(results, panel, 5, 2))
+        yield behind(f"{panel}, bias 5 trails at horizon 40", *(results.share(panel, bias, 40) for bias in (5, 1, 0)))
 
 
 @CLAIMS.add(
@@ -180,9 +164,7 @@ def _(results: Results) -> Comparisons:
         return np.asarray(np.mean(shares, axis=0))
 
     for panel in panels(4):
-        yield ahead(
-            f"{panel} earns more than Simulation 3", overall(panel), overall(panel._replace(simulation=3))
-        )
+        yield ahead(f"{panel} earns more than Simulation 3", overall(panel), overall(panel._replace(simulation=3)))
     for panel, horizon in itertools.product(panels(4, 0.1, 1, 10), SMALL):
         _, better = max((results.share(panel, bias, horizon).mean(), bias) for bias in panel.optimists)
         yield gains(results, panel, better, horizon)
@@ -190,9 +172,7 @@ def _(results: Results) -> Comparisons:
         yield no_gain(results, panel, bias, PLANNING)
 
 
-@CLAIMS.add(
-    "Simulation 4", "Gains are larger from alpha 1, and bias 1 keeps its gain to longer horizons than bias 5."
-)
+@CLAIMS.add("Simulation 4", "Gains are larger from alpha 1, and bias 1 keeps its gain to longer horizons than bias 5.")
 def _(results: Results) -> Comparisons:
     """The largest gain of any optimist at alpha 1 and 10 is ahead of that at alpha 0.1. From alpha 0.1, the
     longest horizon at which bias 1 is ahead of the realist exceeds that of bias 5."""
@@ -203,14 +183,10 @@ def _(results: Results) -> Comparisons:
         mild, strong = (
             max((it for it in PLANNING if has_gain(results, panel, bias, it)), default=0) for bias in (1, 5)
         )
-        yield Comparison(
-            f"{panel}, bias 1 lasts longer", f"to horizon {mild} against {strong}", mild > strong
-        )
+        yield Comparison(f"{panel}, bias 1 lasts longer", f"to horizon {mild} against {strong}", mild > strong)
 
 
-@CLAIMS.add(
-    "Simulation 4", "At alpha 0.01 a longer horizon helps, unlike in Simulation 3, yet agents differ least."
-)
+@CLAIMS.add("Simulation 4", "At alpha 0.01 a longer horizon helps, unlike in Simulation 3, yet agents differ least.")
 def _(results: Results) -> Comparisons:
     """From horizon 1 to 40 the realist gains more than 0.01, and at most that in Simulation 3. The widest gap
     between agents at any horizon is smaller than at every other alpha."""
@@ -219,12 +195,8 @@ def _(results: Results) -> Comparisons:
             rise = lead(results.share(one, 0, 40), results.share(one, 0, 1))
             case = f"{one}, a longer horizon {'helps' if should_help else 'does not help'}"
             yield Comparison(case, signed(rise), (rise.mean > RESOLUTION) == should_help)
-        own, *rest = (
-            max(spread(results, panel._replace(alpha=alpha), it) for it in PLANNING) for alpha in ALPHAS
-        )
-        yield Comparison(
-            f"{panel}, agents differ least", f"{own:.4f} against {min(rest):.4f}", own < min(rest)
-        )
+        own, *rest = (max(spread(results, panel._replace(alpha=alpha), it) for it in PLANNING) for alpha in ALPHAS)
+        yield Comparison(f"{panel}, agents differ least", f"{own:.4f} against {min(rest):.4f}", own < min(rest))
 
 
 @CLAIMS.add("Simulations 2-4", "The three salary distributions rank the agents alike.")
@@ -243,10 +215,7 @@ def _(results: Results) -> Comparisons:
         yield Comparison(f"{panel._replace(salaries=None)}, horizon {horizon}", figures, not swapped)
 
 
-@CLAIMS.add(
-    "All simulations",
-    "After its peak, the gain from optimism shrinks with the horizon and turns into a loss.",
-)
+@CLAIMS.add("All simulations", "After its peak, the gain from optimism shrinks with the horizon and turns into a loss.")
 def _(results: Results) -> Comparisons:
     """For each optimist that is ever ahead of the realist: after its best horizon no gain is both positive and
     ahead of the one before, and at horizon 40 the realist is ahead."""
@@ -256,14 +225,11 @@ def _(results: Results) -> Comparisons:
                 curve = [results.gain(panel, agent, horizon) for horizon in PLANNING]
                 curve = curve[int(np.argmax(np.mean(curve, axis=1))) :]
                 rises = any(
-                    after.mean() > 0 and is_ahead(lead(after, before))
-                    for before, after in itertools.pairwise(curve)
+                    after.mean() > 0 and is_ahead(lead(after, before)) for before, after in itertools.pairwise(curve)
                 )
                 figures = ", ".join(f"{gain.mean():+z.4f}" for gain in curve)
                 yield Comparison(
-                    f"{panel}, {named(agent)}",
-                    figures,
-                    not rises and is_ahead(lead(0 * curve[-1], curve[-1])),
+                    f"{panel}, {named(agent)}", figures, not rises and is_ahead(lead(0 * curve[-1], curve[-1]))
                 )
 
 

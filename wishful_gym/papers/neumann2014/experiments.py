@@ -45,38 +45,29 @@ class Panel(NamedTuple):
 PANELS = [
     Panel(1),
     *(Panel(2, salaries) for salaries in SALARY_DISTRIBUTIONS),
-    *(
-        Panel(number, salaries, alpha)
-        for number in (3, 4)
-        for salaries in SALARY_DISTRIBUTIONS
-        for alpha in ALPHAS
-    ),
+    *(Panel(number, salaries, alpha) for number in (3, 4) for salaries in SALARY_DISTRIBUTIONS for alpha in ALPHAS),
 ]
 
 
 class Results:
     """Every simulation under one reading of the paper."""
 
-    def __init__(
-        self, start: str, replan: str, markets: int, seed: int, progress: Callable[[float], None]
-    ) -> None:
+    def __init__(self, start: str, replan: str, markets: int, seed: int, after_panel: Callable[[], None]) -> None:
         self.start, self.replan = start, replan
         self.other_plans = pd.DataFrame()
         """The table of the same reading with the other kind of plan."""
         self._shares: dict[tuple[Panel, str | int, int], Floats] = {}
         tables = []
-        for index, panel in enumerate(PANELS):
+        for panel in PANELS:
             table = sweep(
-                worlds=_world(panel, start, markets, seed),
-                agents=planners(panel, replan=replan),
-                samples=True,
+                worlds=_world(panel, start, markets, seed), agents=planners(panel, replan=replan), samples=True
             )
             agents = table["beliefs" if panel.simulation < 3 else "bias"]
             for agent, horizon, samples in zip(agents, table["horizon"], table["samples"], strict=True):
                 self._shares[panel, agent, horizon] = samples["share"]
             gains = {"gain": table["share_gain"], "gain_se": table["share_gain_se"]}
             tables.append(table.assign(**panel._asdict(), **gains).reindex(columns=COLUMNS + MEASURES))
-            progress((index + 1) / len(PANELS))
+            after_panel()
         self.table = pd.concat(tables, ignore_index=True).astype({"alpha": float, "bias": "Int64"})
 
     def share(self, panel: Panel, agent: str | int, horizon: int) -> Floats:

@@ -1,6 +1,8 @@
 """The whole reproduction of the paper: its readings, tables, figures, and two further questions."""
 
+import itertools
 from collections.abc import Callable
+from typing import Any
 
 import pandas as pd
 from matplotlib.figure import Figure
@@ -8,7 +10,7 @@ from matplotlib.figure import Figure
 from wishful_gym.experiments.sweep import sweep
 from wishful_gym.papers.claims import Curves, Finding, Study, is_ahead, lead, scorecard, signed
 from wishful_gym.papers.neumann2014.claims import CLAIMS, named, panels
-from wishful_gym.papers.neumann2014.experiments import SLIP, Panel, Results, planners
+from wishful_gym.papers.neumann2014.experiments import PANELS, SLIP, Panel, Results, planners
 from wishful_gym.report import plots
 
 CITATION = "Neumann, Rafferty & Griffiths (2014), A Bounded Rationality Account of Wishful Thinking"
@@ -19,7 +21,7 @@ READINGS = {
     ("uniform", "receding"): "a uniform start and receding plans",
 }
 LABELS = {"horizon": "planning horizon (years)", "share": "share of possible earnings", "agent": ""}
-COLOURS = {
+COLOURS: dict[tuple[str, ...], dict[str, Any]] = {
     ("realistic", "bias 0"): {"color": "#000000", "marker": "o", "zorder": 3},
     ("optimistic", "bias 1"): {"color": "#e69f00", "marker": "^"},
     ("highly optimistic", "bias 5"): {"color": "#d55e00", "marker": "D"},
@@ -30,14 +32,15 @@ COLOURS = {
 
 def study(seed: int, quick: bool, progress: Callable[[float], None]) -> Study:
     markets, episodes = (200, 2_000) if quick else (10_000, 100_000)
-    verdicts, tables = {}, []
+    verdicts = {}
+    tables: list[pd.DataFrame] = []
+    panels_done = itertools.count(1)
+
+    def report() -> None:
+        progress(next(panels_done) / (len(READINGS) * len(PANELS)))
+
     for start in ("unemployed", "uniform"):
-        pair = []
-        for replan in ("block", "receding"):
-            done = len(tables) + len(pair)
-            pair.append(
-                Results(start, replan, markets, seed, lambda part, done=done: progress((done + part) / 4))
-            )  # type: ignore[misc]
+        pair = [Results(start, replan, markets, seed, report) for replan in ("block", "receding")]
         for results, other in zip(pair, pair[::-1], strict=True):
             results.other_plans = other.table
             verdicts[READINGS[start, results.replan]] = CLAIMS.verdicts(results)
@@ -46,17 +49,16 @@ def study(seed: int, quick: bool, progress: Callable[[float], None]) -> Study:
             findings = [_valuing_the_last_state(), _unforeseen_slips(pair[0])]
         del results, other  # a reading's samples take 85 MB
 
-    sampled = sweep(
-        worlds="JobMarket-v0", agents=planners(Panel(1)), method="simulate", runs=episodes, seed=seed
-    )
+    sampled = sweep(worlds="JobMarket-v0", agents=planners(Panel(1)), method="simulate", runs=episodes, seed=seed)
     ours = tables[0].assign(sampled_share=sampled["share"], sampled_share_se=sampled["share_se"])
     rest = pd.concat(tables[1:])
     main = pd.concat([ours, rest[rest["simulation"] == 1]]).sort_values("simulation", kind="stable")
+    errors = (ours["sampled_share"] - ours["share"]) / ours["sampled_share_se"]
     method = (
         "A worker keeps or quits a job for 40 years, planning only a few years ahead on beliefs that may be wrong."
         f" Every share is an exact expectation; Simulations 2 to 4 average it over {markets:,} sampled markets that"
         f" all agents share. Simulation 1 was also sampled, {episodes:,} episodes a cell, and the largest difference"
-        f" from the exact value is {((ours['sampled_share'] - ours['share']) / ours['sampled_share_se']).abs().max():.1f}"
+        f" from the exact value is {errors.abs().max():.1f}"
         " standard errors. Our reading starts the worker unemployed, which we chose because it matches the paper's"
         " text, and carries out each plan before making the next. Every claim is also scored from a uniformly drawn"
         " first job and with receding plans."
@@ -69,40 +71,30 @@ def study(seed: int, quick: bool, progress: Callable[[float], None]) -> Study:
         scorecard=scorecard(CLAIMS, verdicts),
         figures=_figures(ours),
         findings=findings,
-        curves=Curves(
-            ours, ["simulation", "salaries", "alpha", "beliefs", "bias"], "horizon", ["share", "gain"]
-        ),
+        curves=Curves(ours, ["simulation", "salaries", "alpha", "beliefs", "bias"], "horizon", ["share", "gain"]),
     )
 
 
 def _figures(table: pd.DataFrame) -> dict[str, tuple[Figure, str]]:
-    table = table.assign(
-        agent=[named(it.bias if it.simulation > 2 else it.beliefs) for it in table.itertuples()]
-    )  # type: ignore[operator, arg-type]
+    agents = table["beliefs"].where(table["simulation"] < 3, table["bias"].astype(object))
+    table = table.assign(agent=[named(agent) for agent in agents])
     styles = {name: style for names, style in COLOURS.items() for name in names}
 
     def draw(rows: pd.DataFrame, titles: list[str]) -> Figure:
         rows = rows.assign(panel=titles)
-        return plots.lines(
-            rows, "horizon", "share", line="agent", panel="panel", labels=LABELS, styles=styles
-        )
+        return plots.lines(rows, "horizon", "share", line="agent", panel="panel", labels=LABELS, styles=styles)
 
     early = table[table["simulation"] < 3]
     titles = [
         str(Panel(number, salaries if number > 1 else None))
         for number, salaries in early[["simulation", "salaries"]].to_numpy()
     ]
-    caption = (
-        "After Figure 2: four agents with fixed beliefs, in the paper's market and with sampled salaries."
-    )
+    caption = "After Figure 2: four agents with fixed beliefs, in the paper's market and with sampled salaries."
     figures = {"neumann2014_figure2": (draw(early, titles), f"{caption} Bars are 1.96 standard errors.")}
     for number, kind in ((3, "better-paid jobs are rarer"), (4, "pay and rarity are unrelated")):
         rows = table[(table["simulation"] == number) & (table["salaries"] == "exponential")]
         caption = f"After Figure {number}: exponential salaries and sampled quit matrices in which {kind}."
-        figures[f"neumann2014_figure{number}"] = (
-            draw(rows, [f"alpha = {it:g}" for it in rows["alpha"]]),
-            caption,
-        )
+        figures[f"neumann2014_figure{number}"] = (draw(rows, [f"alpha = {it:g}" for it in rows["alpha"]]), caption)
     return figures
 
 
@@ -126,22 +118,17 @@ def _valuing_the_last_state() -> Finding:
         "realist with leaf": leaf["realistic"],
         "optimist with leaf": leaf["optimistic"],
     }
-    return Finding(
-        "Is optimism the best cure for a short horizon?", answer, pd.DataFrame(columns).reset_index()
-    )
+    return Finding("Is optimism the best cure for a short horizon?", answer, pd.DataFrame(columns).reset_index())
 
 
 def _unforeseen_slips(results: Results) -> Finding:
     leads = {
-        it.salaries: lead(results.share(it, "pessimistic", 40), results.share(it, "realistic", 40))
-        for it in panels(2)
+        it.salaries: lead(results.share(it, "pessimistic", 40), results.share(it, "realistic", 40)) for it in panels(2)
     }
     answer = (
         f"In Simulation 2 at horizon 40 the pessimist is ahead of the realist for {sum(map(is_ahead, leads.values()))}"
         f" of {len(leads)} salary distributions. That is possible because no planner foresees its own slips, which"
         " make a good job worth less than it looks."
     )
-    table = pd.DataFrame(
-        {"salaries": list(leads), "pessimist minus realist": list(map(signed, leads.values()))}
-    )
+    table = pd.DataFrame({"salaries": list(leads), "pessimist minus realist": list(map(signed, leads.values()))})
     return Finding("Does the realist always win with the full horizon?", answer, table)
