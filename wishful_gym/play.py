@@ -97,7 +97,7 @@ def _rivals(env: WorldEnv, spans: list[int]) -> Iterator[tuple[str, float]]:
 
     def expected(agent: Any, world: World) -> float:
         if world.has_mdp:
-            return sum(float((world.mdp.start @ evaluate(world.mdp.lasting(n), agent.policy))[0]) for n in spans)
+            return sum(float(world.mdp.from_start(evaluate(world.mdp.lasting(n), agent.policy))[0]) for n in spans)
         return sampled(agent, world)
 
     def sampled(agent: Any, world: World) -> float:

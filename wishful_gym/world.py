@@ -16,6 +16,8 @@ from wishful_gym.mdp import sampling, toy_text
 from wishful_gym.mdp.model import MDP
 from wishful_gym.wrappers import Env, look_through
 
+_NUMPY = (np.ndarray, np.generic)
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -35,21 +37,25 @@ class Layout:
     def states(self) -> int:
         return math.prod(self.shape)
 
+    @cached_property
+    def bare_states(self) -> int:
+        """How many states there are if a state is observed as its own number, and otherwise 0."""
+        return self.states if len(self.shape) == 1 and not self.offsets else 0
+
     def observation_space(self) -> spaces.Space[Any]:
         sizes = [*self.shape, self.clock] if self.clock else self.shape
         return spaces.Discrete(sizes[0]) if len(sizes) == 1 else spaces.MultiDiscrete(list(sizes))
 
     def read(self, observation: Any) -> tuple[int, int | None]:
         """Return the state and the time, which is None if the observation shows no clock."""
-        shape = self.shape
-        parts = observation.tolist() if type(observation) is np.ndarray else observation
-        if len(shape) == 1 and not self.offsets:  # the usual cases, spelt out for speed
-            if type(parts) is int and 0 <= parts < shape[0]:
-                return parts, None
-            if type(parts) is list and len(parts) == 2:
-                state, t = parts
-                if type(state) is type(t) is int and 0 <= state < shape[0] and t >= 0:
-                    return state, t
+        shape, bare = self.shape, self.bare_states
+        parts = observation.tolist() if isinstance(observation, _NUMPY) else observation
+        if type(parts) is list and len(parts) == 2:  # the usual cases, spelt out for speed
+            state, t = parts
+            if type(state) is type(t) is int and 0 <= state < bare and t >= 0:
+                return state, t
+        elif type(parts) is int and 0 <= parts < bare:
+            return parts, None
         if not shape:
             return 0, None
         try:

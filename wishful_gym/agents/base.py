@@ -78,7 +78,7 @@ class Agent:
             vars(self)[name] = value if isinstance(value, MDP) else copy.deepcopy(value)
         self.world = world_of(env)
         self.states, self.actions = self.world.layout.states, self.world.layout.actions
-        self._read = self.world.layout.read
+        self._read, self._bare_states = self.world.layout.read, self.world.layout.bare_states
         self.reseed(self.seed)
         self.prepare()
         self.forget()

@@ -15,7 +15,18 @@ from wishful_gym.agents.parameters import parameters_of
 from wishful_gym.checks import Floats
 from wishful_gym.mdp.policy import slipped
 
-Calls = namedtuple("Calls", ["weigh", "choose", "update"])
+_log = logging.getLogger("wishful_gym")
+
+
+@dataclasses.dataclass(slots=True)
+class Calls:
+    """The functions behind one step from Python. Each takes `me` first."""
+
+    me: Any
+    weigh: compiled.Kernel
+    choose: compiled.Kernel
+    update: compiled.Kernel
+    is_compiled: bool = True
 
 
 class Form:
@@ -29,7 +40,7 @@ class Form:
         self.constants = ["states", *whole, *(it.name for it in fields if it.metadata.get("constant"))]
         self.tables = {it.name: it.metadata["shape"] for it in fields if "shape" in it.metadata}
         self._kind = kind
-        self._bound: dict[Any, Calls] = {}
+        self._bound: dict[Any, list[compiled.Kernel]] = {}
 
     @functools.cached_property
     def parts(self) -> compiled.Parts:
@@ -79,54 +90,64 @@ class Form:
         )
         return parts
 
-    @functools.cached_property
-    def in_python(self) -> Calls:
-        parts = self.parts
-        return Calls(
-            parts.weigh, lambda me, state, chance, out: int(parts.choose(me, state, 0, 0, chance, out)), parts.update
-        )
+    def calls(self, agent: Any, fields: tuple[Any, ...]) -> Calls:
+        """Return the agent's calls, compiled if they can be."""
+        parts, out = self.parts, np.zeros(agent.actions)
+        if all(map(_is_numeric, fields[1])) and (kernels := self._kernels(pinned := compiled.pinned((fields, out)))):
+            return Calls(pinned, kernels[0], kernels[1], kernels[2])
+        _warn_once(self)
 
-    def calls(self, fields: Any, out: Floats) -> Calls:
-        """Return the functions behind one step from Python, compiled if they can be."""
-        key = compiled.types_of(fields)
-        if key not in self._bound:
+        def choose(me: Any, state: int, chance: float) -> int:
+            return int(parts.choose(me, state, 0, 0, chance, out))
+
+        return Calls(agent, parts.weigh, choose, parts.update, is_compiled=False)
+
+    def _kernels(self, example: Any) -> list[compiled.Kernel]:
+        if example.kind not in self._bound:
             try:
-                self._bound[key] = self._compile(fields, out)
+                self._bound[example.kind] = self._compile(example)
             except compiled.CannotCompileError as error:
                 if compiled.is_ours(self._kind):
                     raise
-                log = logging.getLogger("wishful_gym")
-                log.warning("%s runs as plain Python, since Numba cannot compile it", self.name)
-                log.info("%s", error)
-                self._bound[key] = self.in_python
-        return self._bound[key]
+                _log.info("%s", error)
+                self._bound[example.kind] = []
+        return self._bound[example.kind]
 
-    def _compile(self, fields: Any, out: Floats) -> Calls:
+    def _compile(self, example: Any) -> list[compiled.Kernel]:
         parts = self.parts
 
-        def weigh(fields: Any, state: int, out: Floats) -> None:
-            parts.weigh(parts.assemble(*fields), state, out)
+        def weigh(own: Any, state: int, out: Floats) -> None:
+            parts.weigh(parts.assemble(*own[0]), state, out)
 
-        def choose(fields: Any, state: int, chance: float, out: Floats) -> Any:
-            return parts.choose(parts.assemble(*fields), state, 0, 0, chance, out)
+        def choose(own: Any, state: int, chance: float) -> Any:
+            return parts.choose(parts.assemble(*own[0]), state, 0, 0, chance, own[1])
 
-        def update(fields: Any, state: int, action: int, reward: float, after: int, terminated: bool) -> None:
-            parts.update(parts.assemble(*fields), state, action, reward, after, terminated)
+        def update(own: Any, state: int, action: int, reward: float, after: int, terminated: bool) -> None:
+            parts.update(parts.assemble(*own[0]), state, action, reward, after, terminated)
 
-        def rehearse(fields: Any) -> Any:
-            me = parts.assemble(*fields)
+        def rehearse(own: Any) -> Any:
+            me = parts.assemble(*own[0])
             parts.begin(me)
             return parts.information(me)
 
-        def bound(function: Any, *example: Any) -> compiled.Kernel:
-            return compiled.bind(compiled.kernel(function, parts, release_gil=False), fields, *example)
+        def bound(function: Any, *arguments: Any) -> compiled.Kernel:
+            return compiled.bind(compiled.kernel(function, parts, release_gil=False), example, *arguments)
 
         if not compiled.is_ours(self._kind):
             bound(rehearse)  # so that the other loops cannot fail to compile later
-        return Calls(bound(weigh, 0, out), bound(choose, 0, 0.0, out), bound(update, 0, 0, 0.0, 0, False))
+        return [bound(weigh, 0, np.zeros(1)), bound(choose, 0, 0.0), bound(update, 0, 0, 0.0, 0, False)]
 
 
 form_of: Callable[[type], Form] = functools.cache(Form)
+
+
+@functools.cache
+def _warn_once(form: Form) -> None:
+    _log.warning("%s runs as plain Python, since Numba cannot compile it", form.name)
+
+
+def _is_numeric(constant: Any) -> bool:
+    return isinstance(constant, int | float | np.ndarray | np.generic) and np.asarray(constant).dtype.kind in "biuf"
 
 
 def check_probabilities(probabilities: Floats) -> None:

@@ -1,7 +1,6 @@
 """Agents that learn. Each is two plain methods, from which every compiled loop is built."""
 
 import copy
-import functools
 import math
 from typing import Any, Self
 
@@ -12,7 +11,7 @@ from wishful_gym.agents.base import Agent, Mind
 from wishful_gym.agents.form import Calls, form_of
 from wishful_gym.agents.parameters import SLIP_RANGE, parameter
 from wishful_gym.agents.policies import FixedPolicy
-from wishful_gym.checks import MAX_MAGNITUDE, Floats
+from wishful_gym.checks import Floats
 from wishful_gym.world import checked_action
 
 
@@ -50,18 +49,19 @@ class Learner(Agent):
             sizes = [getattr(self, size) if isinstance(size, str) else size for size in shape]
             checks.fits_in_memory(f"a table of {name} of shape {tuple(sizes)}", 32 * math.prod(sizes))
             vars(self)[name] = np.zeros(sizes)
-        self._out = np.zeros(self.actions)
-        self._unbind()
+        self._calls: Calls | None = None
         self.begin()
 
     def action_probabilities(self, observation: Any, t: int | None = None) -> Floats:
-        out = np.zeros(self.actions)
-        self._calls.weigh(self._arguments, self._read(observation)[0], out)
+        calls, out = self._calls or self._bind(), np.zeros(self.actions)
+        calls.weigh(calls.me, self._read(observation)[0], out)
         return out
 
     def act(self, observation: Any) -> int:
-        chance = (self._chances or self._more_chances()).pop()
-        action: int = self._calls.choose(self._arguments, self._read(observation)[0], chance, self._out)
+        if type(observation) is not int or not 0 <= observation < self._bare_states:
+            observation = self._read(observation)[0]
+        calls = self._calls or self._bind()
+        action: int = calls.choose(calls.me, observation, (self._chances or self._more_chances()).pop())
         return action
 
     def step(
@@ -75,10 +75,14 @@ class Learner(Agent):
     ) -> None:
         if type(action) is not int or not 0 <= action < self.actions:
             action = checked_action(action, self.actions)
-        if not -MAX_MAGNITUDE <= (reward := float(reward)) <= MAX_MAGNITUDE:
-            checks.number("reward", reward)
-        state, next_state = self._read(observation)[0], self._read(next_observation)[0]
-        self._calls.update(self._arguments, state, action, reward, next_state, bool(terminated))
+        if type(reward) is not float or not -1e100 <= reward <= 1e100:  # constants, since this is called so often
+            reward = checks.number("reward", float(reward))
+        if type(observation) is not int or not 0 <= observation < self._bare_states:
+            observation = self._read(observation)[0]
+        if type(next_observation) is not int or not 0 <= next_observation < self._bare_states:
+            next_observation = self._read(next_observation)[0]
+        calls = self._calls or self._bind()
+        calls.update(calls.me, observation, action, reward, next_observation, terminated)
 
     def frozen(self) -> FixedPolicy:
         """Return an agent that goes on choosing as this one does now, and learns no more."""
@@ -89,25 +93,21 @@ class Learner(Agent):
     def with_tables(self, tables: list[Floats]) -> Self:
         """Return a copy that remembers these tables instead of its own."""
         twin = copy.copy(self)
-        vars(twin).update(zip(form_of(type(self)).tables, tables, strict=True), _out=self._out.copy())
+        vars(twin).update(zip(form_of(type(self)).tables, tables, strict=True))
         twin.reseed(self.seed)
         return twin
 
     def mind(self, steps: int) -> Mind | None:
         if self._overrides("act", "step", "action_probabilities"):
             return None
-        if not compiled.is_ours(type(self)) and self._calls is form_of(type(self)).in_python:
+        if not compiled.is_ours(type(self)) and not (self._calls or self._bind()).is_compiled:
             return None
         settings, constants, tables, _ = self._fields()
         return Mind(form_of(type(self)).parts, (settings, constants), tables)
 
-    @functools.cached_property
-    def _calls(self) -> Calls:
-        return form_of(type(self)).calls(self._fields(), self._out)
-
-    @functools.cached_property
-    def _arguments(self) -> Any:
-        return self if self._calls is form_of(type(self)).in_python else self._fields()
+    def _bind(self) -> Calls:
+        self._calls = form_of(type(self)).calls(self, self._fields())
+        return self._calls
 
     def _fields(self) -> tuple[Floats, tuple[Any, ...], tuple[Floats, ...], int]:
         form = form_of(type(self))
@@ -115,15 +115,11 @@ class Learner(Agent):
         constants = tuple(getattr(self, name) for name in form.constants)
         return settings, constants, tuple(getattr(self, name) for name in form.tables), self.actions
 
-    def _unbind(self) -> None:
-        for name in ("_calls", "_arguments"):
-            vars(self).pop(name, None)
-
     def _parameter_changed(self, name: str) -> None:
         if name not in form_of(type(self)).settings:
             raise AttributeError(f"{name} shapes the agent's memory and cannot change; build another agent")
         self.prepare()
-        self._unbind()
+        self._calls = None
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in form_of(type(self)).tables and name in vars(self):
@@ -132,4 +128,4 @@ class Learner(Agent):
             super().__setattr__(name, value)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in ("_calls", "_arguments")}
+        return vars(self) | {"_calls": None}

@@ -1,6 +1,5 @@
 """An agent that plans a few steps ahead, in a world that it may have wrong."""
 
-import functools
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,7 +10,7 @@ from wishful_gym.agents.beliefs import believed_mdp
 from wishful_gym.agents.parameters import SLIP_RANGE, constant, option, parameter
 from wishful_gym.agents.policies import PolicyAgent
 from wishful_gym.checks import Floats
-from wishful_gym.mdp.induction import induct
+from wishful_gym.mdp.induction import best_actions, induct
 from wishful_gym.mdp.model import MDP
 from wishful_gym.mdp.policy import Policy
 
@@ -69,18 +68,17 @@ class Planner(PolicyAgent):
         horizon = min(self.horizon or mdp.steps, mdp.steps)
         starts = times - times % horizon if self.replan == "block" else times
         ends = np.minimum(starts + horizon, mdp.steps)
-        plan = functools.partial(
-            induct,
-            mdp,
-            discount=self.discount,
-            value_bias=self.value_bias,
-            worst_case_weight=self.worst_case_weight,
-            keep_action_values=keep_action_values,
-        )
-        wanted = "action_values" if keep_action_values else "actions"
+        options = {name: getattr(self, name) for name in ("discount", "value_bias", "worst_case_weight")}
+
+        def plan(steps: int, leaf: Floats | None) -> Any:
+            if leaf is None and not keep_action_values:
+                return best_actions(mdp, steps, **options)
+            found = induct(mdp, steps, leaf=leaf, keep_action_values=keep_action_values, **options)
+            return found.action_values if keep_action_values else found.actions
+
         leaf = self._leaf()
         if not callable(leaf):  # then the last steps of the longest plan are every shorter plan
-            return getattr(plan(horizon, leaf=leaf), wanted), horizon - (ends - times)
+            return plan(horizon, leaf), horizon - (ends - times)
 
         distinct_ends, firsts, counts = np.unique(ends, return_index=True, return_counts=True)
         if len(firsts) * (horizon * mdp.outcomes.probabilities.size + 1e5) > MAX_BACKUPS:
@@ -90,7 +88,7 @@ class Planner(PolicyAgent):
         page_size = mdp.states * mdp.outcomes.models * (32 * mdp.actions if keep_action_values else 8)
         checks.fits_in_memory(f"a plan for each step of {mdp}", mdp.steps * page_size)
         pages = [
-            getattr(plan(int(end - first), leaf=leaf(int(end))), wanted)[:count].copy()
+            plan(int(end - first), leaf(int(end)))[:count].copy()
             for end, first, count in zip(distinct_ends, firsts, counts, strict=True)
         ]
         return np.concatenate(pages), times
@@ -99,7 +97,7 @@ class Planner(PolicyAgent):
         """Return the value of the state where a plan ends, as a function of the time if it depends on it."""
         mdp, discount = self.believed, self.discount
         if self.leaf is None:
-            return 0.0
+            return None
         if isinstance(self.leaf, str):
             checks.one_of("leaf", self.leaf, ["stay"])
             pay = _pay_for_staying(mdp)

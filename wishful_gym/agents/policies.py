@@ -1,16 +1,18 @@
 """Agents that follow a table and learn nothing."""
 
+from bisect import bisect_right
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 from numpy.typing import ArrayLike
 
 from wishful_gym import checks, compiled
-from wishful_gym.agents.base import Agent, Mind, pick
+from wishful_gym.agents.base import Agent, Mind
 from wishful_gym.agents.parameters import SLIP_RANGE, constant, parameter
 from wishful_gym.checks import Floats
 from wishful_gym.mdp.model import MDP
-from wishful_gym.mdp.policy import Policy, slipped
+from wishful_gym.mdp.policy import Policy, action_type, slipped
 from wishful_gym.world import World
 from wishful_gym.wrappers import Env
 
@@ -51,7 +53,7 @@ class PolicyAgent(Agent):
 
     def set_policy(self, policy: Policy) -> None:
         self.policy = policy
-        self._rows: dict[tuple[int, int], list[float]] = {}
+        self._thresholds: dict[Any, list[float]] = {}
 
     def forget(self) -> None:
         self.clock = [0]  # in a list, since changing an item is much faster than setting an attribute
@@ -64,15 +66,10 @@ class PolicyAgent(Agent):
         return found[:, 0] if found.shape[1] == 1 else found.T
 
     def act(self, observation: Any) -> int:
-        state, t = self._read(observation)
-        key = state, self.clock[0] if t is None else t
-        if (row := self._rows.get(key)) is None:
-            if self.policy.choices.shape[-1] > 1:
-                raise ValueError("an agent for a batch of MDPs cannot act in one env; build it on mdps[i]")
-            if len(self._rows) > 100_000:
-                self._rows.clear()
-            row = self._rows[key] = self.action_probabilities(observation).tolist()
-        return pick(row, (self._chances or self._more_chances()).pop())
+        # The bytes of an array are the quickest key, and will do if the array holds the time.
+        key = observation.tobytes() if type(observation) is ndarray else None
+        thresholds = self._thresholds.get(key) or self._thresholds_at(observation, key)
+        return bisect_right(thresholds, (self._chances or self._more_chances()).pop())
 
     def step(
         self,
@@ -112,6 +109,19 @@ class PolicyAgent(Agent):
         strides = (shape[1] * shape[2], shape[2] * (shape[1] > 1), int(shape[2] > 1))
         pages = self.policy.page_by_time(steps)
         return Mind(_PARTS, (lines, cumulative / cumulative[:, -1:], pages, strides), ())
+
+    def _thresholds_at(self, observation: Any, as_bytes: bytes | None) -> list[float]:
+        """Return the cumulative probabilities, and keep them for the next time."""
+        state, t = self._read(observation)
+        key = as_bytes if as_bytes and t is not None else (state, self.clock[0] if t is None else t)
+        if key not in self._thresholds:
+            if self.policy.choices.shape[-1] > 1:
+                raise ValueError("an agent for a batch of MDPs cannot act in one env; build it on mdps[i]")
+            if len(self._thresholds) > 100_000:
+                self._thresholds.clear()
+            cumulative = self.action_probabilities(observation).cumsum()
+            self._thresholds[key] = (cumulative / cumulative[-1]).tolist()
+        return self._thresholds[key]
 
     def _probabilities_at(self, observation: Any, steps_taken: int) -> Floats:
         return self.action_probabilities(observation, steps_taken if self._read(observation)[1] is None else None)
@@ -161,7 +171,7 @@ class FixedPolicy(PolicyAgent):
         if as_actions and not (as_probabilities and np.asarray(self.choices).dtype.kind == "f"):
             if not np.isin(given, np.arange(actions)).all():
                 raise ValueError(f"choices of shape {given.shape} must be actions from 0 to {actions - 1}")
-            timed, choices = given.ndim == 2, given.astype(np.int32).reshape(-1, states, 1)
+            timed, choices = given.ndim == 2, given.astype(action_type(actions)).reshape(-1, states, 1)
         elif as_probabilities:
             rows = checks.distributions(given, lambda *index: f"choices row {list(map(int, index))}")
             timed, choices = given.ndim == 3, rows.reshape(-1, states, actions, 1).swapaxes(1, 2)

@@ -58,6 +58,7 @@ class WorldVectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
         self._same_step = autoreset_mode is AutoresetMode.SAME_STEP
         self._pasts: list[list[Step]] = [[] for _ in range(count if self.render_mode else 0)]
         self._blocked: str | None = "before reset()"
+        self._pinned: Any = None
         self._advance: compiled.Kernel = self._compile_and_advance
 
     def reset(
@@ -83,7 +84,7 @@ class WorldVectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
         before = self._status.copy() if self._pasts else None
         observations, rewards, notes = np.empty(self._shape, _INT64), np.empty(count), np.empty(count)
         terminated, truncated = np.empty(count, bool), np.empty(count, bool)
-        endings = self._advance(self._world, actions, observations, rewards, notes, terminated, truncated)
+        endings = self._advance(self._pinned, actions, observations, rewards, notes, terminated, truncated)
         if endings < 0:
             self._refuse(actions)
         if before is not None:
@@ -100,10 +101,10 @@ class WorldVectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
         return tuple(map(self.single.show, scenes))
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_advance"}
+        return {name: value for name, value in vars(self).items() if name not in ("_advance", "_pinned")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _advance=self._compile_and_advance)
+        vars(self).update(state, _pinned=None, _advance=self._compile_and_advance)
 
     def _end(self, ended: Bools, observations: Ints, notes: Any, info: dict[str, Any]) -> None:
         if self._same_step:
@@ -124,9 +125,10 @@ class WorldVectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
     def _kernels(self) -> Any:
         return kernels(self.single.rule.begin, self.single.rule.move)
 
-    def _compile_and_advance(self, *arguments: Any) -> Any:
-        self._advance = compiled.bind(self._kernels().advance, *arguments)
-        return self._advance(*arguments)
+    def _compile_and_advance(self, _: None, *arrays: Any) -> Any:
+        self._pinned = compiled.pinned(self._world)
+        self._advance = compiled.bind(self._kernels().advance, self._pinned, *arrays)
+        return self._advance(self._pinned, *arrays)
 
     def _restart(self, chosen: Bools, observations: Ints) -> None:
         self._kernels().restart(self._world, chosen, observations)

@@ -67,7 +67,7 @@ class Stage:
         if not self.world.has_mdp:
             return None
         mdp = self.world.mdp
-        return float((mdp.start @ induct(mdp, mdp.steps, 1.0).values[0]).mean())
+        return float(mdp.from_start(induct(mdp, mdp.steps, 1.0).values[0]).mean())
 
 
 _stages: dict[str, Stage] = {}

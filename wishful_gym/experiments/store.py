@@ -85,7 +85,7 @@ def _source_of(kind: type) -> bytes:
     for namespace in [*namespaces, vars(sys.modules.get(kind.__module__, sys))]:
         homes = [vars(module) for value in list(namespace.values()) if (module := inspect.getmodule(value))]
         files |= {Path(home["__file__"]) for home in [namespace, *homes] if home.get("__file__")}
-    installed = [Path(sys.prefix), Path(sys.base_prefix), Path(compiled.__file__).parent]
+    installed = [Path(sys.prefix), Path(sys.base_prefix), Path(__file__).parents[1]]
     own = [file for file in sorted(files) if file.is_file() and not any(map(file.is_relative_to, installed))]
     # A class typed into a notebook has no file. Its pickle differs in every process, so it is never stale.
     typed_in = kind.__module__ == "__main__" and not hasattr(sys.modules["__main__"], "__file__")

@@ -13,9 +13,8 @@ import numpy as np
 
 from wishful_gym import compiled
 from wishful_gym.checks import Floats, Ints
+from wishful_gym.compiled import LANES, lane_room
 from wishful_gym.mdp.model import MDP
-
-LANES = 256  # few enough for a batch's tables to stay in the cache through all steps
 
 
 class Tables(NamedTuple):
@@ -48,14 +47,17 @@ def across_models(mdp: Tables, future: Floats, state: int, model: int, lanes: in
     """Write the same for one state of `lanes` models, with the loops turned inside out."""
     for action in range(len(out)):
         row = state * len(out) + action
-        sums, paid = out[action], mdp.rewards[row * mdp.models + model :]
+        sums = lane_room()
         for lane in range(lanes):
-            sums[lane] = paid[lane]
+            sums[lane] = 0.0
         for outcome in range(mdp.starts[row], mdp.starts[row + 1]):
             odds = mdp.probabilities[outcome * mdp.models + model :]
             values = future[mdp.successors[outcome] * mdp.models + model :]
             for lane in range(lanes):
-                sums[lane] += mdp.discount * odds[lane] * values[lane]
+                sums[lane] += odds[lane] * values[lane]
+        paid = mdp.rewards[row * mdp.models + model :]
+        for lane in range(lanes):
+            out[action, lane] = paid[lane] + mdp.discount * sums[lane]
 
 
 def wishfully(mdp: Tables, future: Floats, state: int, model: int, lanes: int, out: Floats) -> None:
@@ -92,10 +94,13 @@ def _kernel(look_ahead: Callable[..., None], settle: Callable[..., None]) -> com
             for t in range(last_time - 1, first_time - 1, -1):
                 now, future = values[t % len(values)], values[(t + 1) % len(values)]
                 for state in range(first_state, last_state, LANES if single else 1):
-                    lanes = min(LANES, last_state - state if single else last_model - model)
-                    cell = state * mdp.models + model
-                    parts.look_ahead(mdp, future, state, model, lanes, action_values)
-                    parts.settle(rule, action_values, t, cell, now[cell : cell + lanes])
+                    left, cell = last_state - state if single else last_model - model, state * mdp.models + model
+                    if left >= LANES:  # told how long its loops are, the compiler keeps their sums in registers
+                        parts.look_ahead(mdp, future, state, model, LANES, action_values)
+                        parts.settle(rule, action_values, t, cell, LANES, now[cell:])
+                    else:
+                        parts.look_ahead(mdp, future, state, model, left, action_values)
+                        parts.settle(rule, action_values, t, cell, left, now[cell:])
 
     return compiled.kernel(backups, parts)
 
@@ -111,7 +116,7 @@ def back_up(
 ) -> None:
     """Fill `values`, shape (kept, states, models), from time `steps` back to 0. Time t is in row t % kept.
 
-    `settle(rule, action_values, t, first cell, out)` turns the action values of a run of cells into values.
+    `settle(rule, action_values, t, first cell, lanes, out)` turns the action values of a run of cells into values.
     """
     table, states, models = mdp.outcomes, mdp.states, mdp.outcomes.models
     plain = tilts is None

@@ -1,14 +1,18 @@
 """Backward induction: V_t(s) = max over a of r(s, a) + discount * E[V_t+1(s')]."""
 
-from dataclasses import dataclass
+import weakref
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from wishful_gym import checks
 from wishful_gym.checks import TIE_TOLERANCE, Floats, Ints
+from wishful_gym.compiled import aligned
 from wishful_gym.mdp.backups import back_up
 from wishful_gym.mdp.model import MDP
+from wishful_gym.mdp.policy import action_type
 from wishful_gym.wrappers import Env
 
 
@@ -18,10 +22,14 @@ class Solution:
 
     values: Floats
     """Shape (steps + 1, states): the best expected return from each time and state."""
-    policy: Ints
-    """Shape (steps, states): the best action, the lowest one where values are equal."""
     start_value: float | Floats
     """The best expected return of an episode."""
+    _actions: Ints = field(repr=False)
+
+    @cached_property
+    def policy(self) -> Ints:
+        """Shape (steps, states): the best action, the lowest one where values are equal."""
+        return self._actions.astype(np.int64)  # kept in single bytes, which arithmetic would overflow
 
 
 class Plan(NamedTuple):
@@ -32,12 +40,15 @@ class Plan(NamedTuple):
     action_values: Floats
 
 
+_latest: weakref.WeakKeyDictionary[MDP, tuple[dict[str, Any], Plan]] = weakref.WeakKeyDictionary()
+
+
 def solve(mdp: MDP | Env, *, discount: float = 1.0) -> Solution:
     """Return the optimal values and policy of an MDP, a batch of them, or an env that publishes its MDP."""
     mdp = mdp if isinstance(mdp, MDP) else MDP.from_env(mdp)
     plan = induct(mdp, mdp.steps, checks.number("discount", discount, 0, 1), keep_values=True)
-    start_value = mdp.batch_first(mdp.start @ plan.values[0])[()]
-    return Solution(mdp.batch_first(plan.values), mdp.batch_first(plan.actions), start_value)
+    start_value = mdp.batch_first(mdp.from_start(plan.values[0]))[()]
+    return Solution(mdp.batch_first(plan.values), start_value, mdp.batch_first(plan.actions))
 
 
 def induct(
@@ -45,7 +56,7 @@ def induct(
     steps: int,
     discount: float,
     *,
-    leaf: Floats | float = 0.0,
+    leaf: Floats | None = None,
     value_bias: float = 0.0,
     worst_case_weight: float = 0.0,
     keep_values: bool = False,
@@ -56,11 +67,11 @@ def induct(
     per_entry = 4 + 8 * keep_values + 32 * mdp.actions * keep_action_values
     checks.fits_in_memory(f"a plan of {steps:,} steps for {mdp}", per_entry * steps * shape[0] * shape[1])
     plan = Plan(
-        np.empty((steps + 1 if keep_values else 2, *shape)),
-        np.empty((steps, *shape), np.int32),
+        aligned((steps + 1 if keep_values else 2, *shape)),
+        aligned((steps, *shape), action_type(mdp.actions)),
         np.empty((steps if keep_action_values else 0, mdp.actions, *shape)),
     )
-    plan.values[steps % len(plan.values)] = np.where(mdp.terminal[:, None], 0.0, leaf)
+    plan.values[steps % len(plan.values)] = 0.0 if leaf is None else np.where(mdp.terminal[:, None], 0.0, leaf)
     tilts = None
     if value_bias:
         spread = mdp.reward_bounds[1] - mdp.reward_bounds[0]
@@ -71,22 +82,34 @@ def induct(
     return plan
 
 
-def take_the_best(rule: Any, values: Floats, t: int, cell: int, out: Floats) -> None:
+def best_actions(mdp: MDP, steps: int, **options: Any) -> Ints:
+    """Return the actions of `induct`. A longer plan ends with every shorter one, so the MDP's latest is extended."""
+    known_options, plan = _latest.get(mdp, (None, None))
+    if plan is None or known_options != options:
+        plan = induct(mdp, steps, **options)
+    elif steps > len(plan.actions):
+        earlier = induct(mdp, steps - len(plan.actions), leaf=plan.values[0], **options)
+        plan = earlier._replace(actions=np.concatenate([earlier.actions, plan.actions]))
+    _latest[mdp] = options, plan
+    return plan.actions[-steps:]
+
+
+def take_the_best(rule: Any, values: Floats, t: int, cell: int, lanes: int, out: Floats) -> None:
     actions, kept_values, worst_case_weight = rule
     chosen = actions[t, cell:]
-    for lane in range(len(out)):
+    for lane in range(lanes):
         out[lane], chosen[lane] = values[0, lane], 0
     for action in range(1, len(values)):
-        for lane in range(len(out)):
+        for lane in range(lanes):
             best, value = out[lane], values[action, lane]
             wins = value - best > TIE_TOLERANCE * abs(best)
             out[lane], chosen[lane] = max(best, value), max(chosen[lane], np.int32(action * wins))
     if worst_case_weight:
-        for lane in range(len(out)):
+        for lane in range(lanes):
             worst = values[0, lane]
             for action in range(1, len(values)):
                 worst = min(worst, values[action, lane])
             out[lane] += worst_case_weight * (worst - out[lane])
     for action in range(len(values) if len(kept_values) else 0):
-        for lane in range(len(out)):
+        for lane in range(lanes):
             kept_values[t, action, cell + lane] = values[action, lane]

@@ -114,6 +114,10 @@ class MDP:
         """Turn a table with the models on its last axis into one of the shape that users see."""
         return np.moveaxis(table, -1, 0) if self.batch_shape else table[..., 0]
 
+    def from_start(self, values: Floats) -> Floats:
+        """Return each model's mean over first states of `values`, shape (states, models)."""
+        return np.asarray(np.einsum("s,sm->m", self.start, values))  # BLAS would leave threads spinning against ours
+
     def lasting(self, steps: int) -> Self:
         """Return the same MDP with episodes of another length."""
         other = copy.copy(self)

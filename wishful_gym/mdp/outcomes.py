@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from wishful_gym.checks import Bools, Floats, Ints, fits_in_memory, floats
+from wishful_gym.compiled import scratch
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +29,8 @@ class Outcomes:
     def __post_init__(self) -> None:
         # Kernels index with these unchecked, and may get them from a file.
         for name, kind in [("starts", "u4"), ("successors", "u4"), ("probabilities", "f8"), ("rewards", "f8")]:
-            table = np.ascontiguousarray(getattr(self, name), kind).view()
+            table = np.asarray(getattr(self, name), kind)
+            table = table.view() if table.flags.c_contiguous and not table.ctypes.data % 64 else scratch(table)
             table.flags.writeable = False
             object.__setattr__(self, name, table)
         rows, count = len(self.starts) - 1, len(self.successors)
@@ -81,6 +83,8 @@ class Outcomes:
 
     def by_row(self, operation: np.ufunc, table: Any) -> Any:
         """Reduce a table with an entry per outcome to one with an entry per row. No row may be empty."""
+        if table.shape[-1] > 256:  # along so many models, `reduceat` is ten times slower than a loop over rows
+            return np.array([operation.reduce(rows) for rows in np.split(table, self.starts[1:-1])])
         return operation.reduceat(table, self.starts[:-1], axis=0)
 
     def absorbing(self, terminal: Bools) -> Self:

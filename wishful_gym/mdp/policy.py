@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from wishful_gym.checks import Floats, Ints, fits_in_memory
+from wishful_gym.compiled import aligned
 from wishful_gym.mdp.backups import back_up
 from wishful_gym.mdp.model import MDP
 
@@ -15,6 +16,11 @@ def slipped(probability: Any, slip: Any, actions: int) -> Any:
     if actions == 1:
         return probability
     return (1 - slip) * probability + slip / (actions - 1) * (1 - probability)
+
+
+def action_type(actions: int) -> type[np.integer[Any]]:
+    """Return the type of a table of actions. Reading and writing such tables is much of planning's cost."""
+    return np.int8 if actions < 128 else np.int32
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +55,8 @@ def evaluate(mdp: MDP, policy: Policy) -> Floats:
     if shape != choices.shape:
         fits_in_memory(f"a policy for each member of {mdp}", 8 * np.prod(shape, dtype=float))
         choices = np.broadcast_to(choices, shape).copy()
-    values = np.zeros((2, mdp.states, models))
+    values = aligned((2, mdp.states, models))
+    values[mdp.steps % 2] = 0.0
     never, always = (slipped(meant, policy.slip, mdp.actions) for meant in (0.0, 1.0))
     flat = choices.reshape(len(choices), -1, values[0].size)
     rule = (flat, choices.ndim == 3, policy.page_by_time(mdp.steps), never, always - never)
@@ -57,12 +64,13 @@ def evaluate(mdp: MDP, policy: Policy) -> Floats:
     return np.asarray(values[0])
 
 
-def follow_the_policy(rule: Any, values: Floats, t: int, cell: int, out: Floats) -> None:
+def follow_the_policy(rule: Any, values: Floats, t: int, cell: int, lanes: int, out: Floats) -> None:
     choices, as_actions, pages, floor, scale = rule
-    for lane in range(len(out)):
-        out[lane] = 0.0
     for action in range(len(values)):
         meant = choices[pages[t], 0 if as_actions else action, cell:]
-        for lane in range(len(out)):
-            probability = 1.0 * (meant[lane] == action) if as_actions else meant[lane]
-            out[lane] += (floor + scale * probability) * values[action, lane]
+        for lane in range(lanes):
+            if as_actions:
+                probability = floor + scale if meant[lane] == action else floor
+            else:
+                probability = floor + scale * meant[lane]
+            out[lane] = probability * values[action, lane] + (out[lane] if action else 0.0)

@@ -23,7 +23,7 @@ def expected_return(agent: Any, env: Env | MDP | World, *, deterministic: bool =
         hint = ", or freeze it with agent.frozen()" if hasattr(agent, "frozen") else ""
         raise TypeError(f"{type(agent).__name__} may learn, so it has no exact return: use wg.simulate{hint}")
     mdp = world.mdp
-    values = mdp.start @ evaluate(mdp, agent.policy)
+    values = mdp.from_start(evaluate(mdp, agent.policy))
     return values if mdp.batch_shape else float(values[0])
 
 

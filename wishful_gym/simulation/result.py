@@ -28,10 +28,12 @@ class Estimate(NamedTuple):
     @classmethod
     def of(cls, samples: Floats) -> "Estimate":
         """Estimate from the samples that are not NaN."""
-        defined = samples[~np.isnan(samples)]
-        count = len(defined)
-        error = float(defined.std(ddof=1)) / math.sqrt(count) if count > 1 else math.nan
-        return cls(float(defined.mean()) if count else math.nan, error, count)
+        if math.isnan(total := float(samples.sum())):
+            total = float((samples := samples[~np.isnan(samples)]).sum())
+        count = len(samples)
+        mean = total / count if count else math.nan
+        error = math.sqrt(np.square(samples - mean).sum() / (count - 1) / count) if count > 1 else math.nan
+        return cls(mean, error, count)
 
     @property
     def interval(self) -> tuple[float, float]:

@@ -1,28 +1,21 @@
-"""How plain functions become machine code: compiling, caching, threads and random streams.
-
-No other module knows Numba, and none is imported until a kernel is asked for.
-"""
+"""Compiling plain functions, and caching the result on disk."""
 
 import functools
 import hashlib
-import os
 import sys
 import threading
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 
-from wishful_gym.checks import Floats, whole
-
 Kernel = Callable[..., Any]
 
+LANES = 64  # eight of the widest vectors
+
 _LIBRARIES = {"numpy", "numba", "scipy", "gymnasium", *sys.stdlib_module_names} - {"__main__"}
-_GAMMA = np.uint64(0x9E3779B97F4A7C15)
-_PIECE_COST = 2_000_000  # simple operations, about a millisecond
 _inlined: set[FunctionType] = set()
 _inlining = threading.Lock()
 
@@ -49,14 +42,16 @@ def kernel(function: Callable[..., Any], *parts: Parts, release_gil: bool = True
     A user's code may allocate, has its indexes checked, and is compiled afresh in each process.
     """
     import numba
-    from numba.extending import register_jitable
+
+    from wishful_gym.compiled import extensions
 
     called = _called_by(function, set())
     with _inlining:
         for helper in called - _inlined:
-            ours = is_ours(helper)
-            options = {"_nrt": not ours, "boundscheck": not ours, "forceinline": ours}
-            register_jitable(error_model="numpy", **options)(helper)
+            if helper is lane_room:
+                extensions.teach_as_stack_room(helper, LANES)
+            else:
+                extensions.teach(helper, trusted=is_ours(helper))
             _inlined.add(helper)
 
     # The name picks the cache file. Numba alone would miss a change in a helper from another file.
@@ -90,12 +85,36 @@ class CannotCompileError(TypeError):
     """The function uses Python that Numba does not support."""
 
 
+def pinned(arguments: tuple[Any, ...]) -> Any:
+    """Return a stand-in for a tuple of arrays and numbers, which a bound kernel takes at the cost of one number."""
+    from wishful_gym.compiled.extensions import Pinned
+
+    return Pinned(arguments, _laying_down())
+
+
+@functools.cache
+def _laying_down() -> Kernel:
+    from wishful_gym.compiled.extensions import store
+
+    parts = Parts("store", store=store)
+
+    def lay_down(address: int, contents: Any) -> None:
+        parts.store(address, contents)
+
+    return kernel(lay_down, parts)
+
+
 def as_tuple() -> Kernel:
     """Return the function `(array, constant length) -> tuple`, for use in kernels."""
     from numba.np.unsafe.ndarray import to_fixed_tuple
 
     function: Kernel = to_fixed_tuple
     return function
+
+
+def lane_room() -> Any:
+    """Return room for LANES floats. In a kernel it is on the stack, from where the compiler moves it to registers."""
+    return np.empty(LANES)
 
 
 def is_ours(thing: Any) -> bool:
@@ -118,82 +137,5 @@ def _called_by(function: Any, found: set[FunctionType]) -> set[FunctionType]:
 
 @functools.cache
 def source_digest() -> str:
-    sources = sorted(Path(__file__).parent.rglob("*.py"))
+    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
-
-
-@functools.cache
-def threads() -> int:
-    """Return how many cores to use: all that this process may, or NUMBA_NUM_THREADS."""
-    import numba
-
-    return int(numba.config.NUMBA_NUM_THREADS)
-
-
-@functools.cache
-def _pool(process: int) -> ThreadPoolExecutor:
-    """Return this process's threads. A forked child has another id, and so gets its own."""
-    return ThreadPoolExecutor(threads(), thread_name_prefix="wishful_gym")
-
-
-def in_parallel(work: Callable[[int, int], object], count: int, cost: float, stop: Floats | None = None) -> None:
-    """Call `work(first, last)` on pieces of range(count), on all cores. An item takes `cost` operations.
-
-    Work whose single items can be long should poll `stop[0]`, which is raised at Ctrl-C.
-    """
-    if count * cost < _PIECE_COST / 8:
-        work(0, count)
-        return
-    size = max(1, min(int(_PIECE_COST / cost), -(-count // threads())))
-    firsts: Iterator[int] = iter(range(0, count, size))
-
-    def drain() -> None:
-        for first in firsts:
-            work(first, min(first + size, count))
-
-    # The caller lends a hand unless an item is so long that it would be deaf to Ctrl-C.
-    helps = cost < 100 * _PIECE_COST
-    futures = [_pool(os.getpid()).submit(drain) for _ in range(threads() - helps)]
-    try:
-        if helps:
-            drain()
-        for future in futures:
-            future.result()
-    except BaseException:
-        for _ in firsts:
-            pass
-        if stop is not None:
-            stop[0] = 1
-        raise
-
-
-def scratch(template: Any) -> Any:
-    """Return a copy that shares no cache line with other data, for one thread to write to."""
-    margin = 128 // template.itemsize
-    copy = np.empty(template.size + 2 * margin, template.dtype)[margin:-margin].reshape(template.shape)
-    copy[...] = template
-    return copy
-
-
-def seed_key(seed: int | None) -> np.uint64:
-    """Return the key from which all streams of a seed descend. None draws a fresh one."""
-    sequence = np.random.SeedSequence(None if seed is None else whole("seed", seed))
-    return np.uint64(sequence.generate_state(1, np.uint64)[0])
-
-
-def skip(key: Any, draws: int = 1) -> Any:
-    """Return the key of the same stream without its first draws."""
-    return key + np.uint64(draws) * _GAMMA
-
-
-def substream(key: Any, index: int) -> Any:
-    """Return output number `index` of SplitMix64 seeded with `key`: random bits, or a further key."""
-    bits = skip(key, index + 1)
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return bits ^ (bits >> np.uint64(31))
-
-
-def uniform(key: np.uint64, index: int) -> float:
-    """Return draw number `index` of a stream, in [0, 1). It depends on no earlier draw and on no thread."""
-    return float(np.int64(substream(key, index) >> np.uint64(11))) * 2.0**-53

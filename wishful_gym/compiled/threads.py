@@ -1,0 +1,75 @@
+"""Sharing work among the cores, and memory that suits them."""
+
+import functools
+import math
+import os
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+from wishful_gym.checks import Floats
+
+_PIECE_COST = 2_000_000  # simple operations, about a millisecond
+_LINE = 128  # bytes; processors fetch cache lines in pairs
+
+
+@functools.cache
+def threads() -> int:
+    """Return how many cores to use: all that this process may, or NUMBA_NUM_THREADS."""
+    import numba
+
+    return int(numba.config.NUMBA_NUM_THREADS)
+
+
+@functools.cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """Return this process's threads. A forked child has another id, and so gets its own."""
+    return ThreadPoolExecutor(threads(), thread_name_prefix="wishful_gym")
+
+
+def in_parallel(work: Callable[[int, int], object], count: int, cost: float, stop: Floats | None = None) -> None:
+    """Call `work(first, last)` on pieces of range(count), on all cores. An item takes `cost` operations.
+
+    Work whose single items can be long should poll `stop[0]`, which is raised at Ctrl-C.
+    """
+    if count * cost < _PIECE_COST / 8:
+        work(0, count)
+        return
+    pieces = threads() * math.ceil(count * cost / _PIECE_COST / threads())
+    size = -(-count // pieces)
+    firsts: Iterator[int] = iter(range(0, count, size))
+
+    def drain() -> None:
+        for first in firsts:
+            work(first, min(first + size, count))
+
+    # The caller lends a hand unless an item is so long that it would be deaf to Ctrl-C.
+    helps = cost < 100 * _PIECE_COST
+    futures = [_pool(os.getpid()).submit(drain) for _ in range(threads() - helps)]
+    try:
+        if helps:
+            drain()
+        for future in futures:
+            future.result()
+    except BaseException:
+        for _ in firsts:
+            pass
+        if stop is not None:
+            stop[0] = 1
+        raise
+
+
+def aligned(shape: tuple[int, ...], dtype: Any = np.float64) -> Any:
+    """Return an empty array with cache lines of its own: no vector straddles two, and no other thread shares one."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    room = np.empty(size + 2 * _LINE, np.uint8)
+    return np.ndarray(shape, dtype, room, -room.ctypes.data % _LINE)
+
+
+def scratch(template: Any) -> Any:
+    """Return an aligned copy."""
+    copy = aligned(template.shape, template.dtype)
+    copy[...] = template
+    return copy
