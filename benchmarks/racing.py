@@ -8,13 +8,16 @@ missed = []
 
 
 def seconds(function):
-    start = time.perf_counter()
-    result = function()
-    return time.perf_counter() - start, result
+    """Return the mean time of a call, over as many as fill a fifth of a second."""
+    start, calls = time.perf_counter(), 0
+    while (elapsed := time.perf_counter() - start) < 0.2:
+        function()
+        calls += 1
+    return elapsed / calls
 
 
 def header():
-    print("| Path | Peer | Ours | Peer's | Ratio (range) | Target |\n| --- | --- | --- | --- | --- | --- |")
+    print("\n| Path | Peer | Ours | Peer's | Ratio (range) | Target |\n| --- | --- | --- | --- | --- | --- |")
 
 
 def race(path, ours, peers, target, same, per=1, rounds=ROUNDS):
@@ -26,7 +29,7 @@ def race(path, ours, peers, target, same, per=1, rounds=ROUNDS):
     for name, peer in peers.items():
         if not same(own, peer()):
             raise AssertionError(f"{path}: {name} did not do the same work")
-    times = [[seconds(function)[0] / per for function in (ours, *peers.values())] for _ in range(rounds)]
+    times = [[seconds(function) / per for function in (ours, *peers.values())] for _ in range(rounds)]
     own, *theirs = zip(*times, strict=True)
     name, best = min(zip(peers, theirs, strict=True), key=lambda pair: statistics.median(pair[1]))
     ratios = [peer / mine for peer, mine in zip(best, own, strict=True)]

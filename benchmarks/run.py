@@ -1,4 +1,4 @@
-"""Every benchmark, as a Markdown table. Name groups to run only those: python benchmarks/run.py envs fitting"""
+"""Every benchmark, as Markdown tables. Name groups to run only those: python benchmarks/run.py envs fitting"""
 
 import importlib
 import sys
@@ -6,12 +6,18 @@ import warnings
 
 import racing
 
-GROUPS = ("envs", "solving", "planners", "learners", "stepping", "neumann", "fitting", "startup")
+# Commands go first, since a child's peak memory counts what its parent held.
+RACES = ("envs", "solving", "planners", "learners", "stepping", "neumann", "fitting", "startup")
+GROUPS = ("commands", *RACES, "growth")
 
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", "infinite horizon")
-    racing.header()
-    for group in sys.argv[1:] or GROUPS:
+    if unknown := set(sys.argv[1:]) - set(GROUPS):
+        sys.exit(f"no such group: {', '.join(unknown)}. Choose from: {', '.join(GROUPS)}")
+    chosen = [group for group in GROUPS if group in (sys.argv[1:] or GROUPS)]
+    for group in chosen:
+        if group == next((it for it in chosen if it in RACES), None):
+            racing.header()
         try:
             module = importlib.import_module(f"bench_{group}")
         except ModuleNotFoundError as error:

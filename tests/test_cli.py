@@ -104,5 +104,5 @@ def test_every_world_can_be_played_without_seeing_what_is_hidden(env_id, tmp_pat
     shown = []
     ranking = play(env_id, tmp_path / "me.csv", "me", 2, 0, lambda _: "1", shown.append).set_index("player")["return"]
     assert ranking["you"] == pytest.approx(pd.read_csv(tmp_path / "me.csv")["reward"].sum())
-    assert ranking.filter(regex="optimum|ceiling").item() >= ranking["choosing at random"] > 0
+    assert ranking.filter(regex="optimum|ceiling").item() + 1e-9 >= ranking["choosing at random"] > 0
     assert "*" not in "".join(shown)

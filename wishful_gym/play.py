@@ -124,5 +124,5 @@ def _rivals(env: WorldEnv, spans: list[int]) -> Iterator[tuple[str, float]]:
             yield f"{name}, trained", expected(zoo.load(name, env), world)
     for name, kind in catalog.AGENTS.items():
         if issubclass(kind, Learner):
-            yield f"{name}, learning from scratch", sampled(kind(world), world)
+            yield f"{name}, learning from scratch (a sampled mean)", sampled(kind(world), world)
     yield "choosing at random", expected(UniformRandom(world), world)

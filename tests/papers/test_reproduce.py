@@ -49,7 +49,7 @@ def test_the_same_reproduction_twice_just_works(tmp_path):
 
 
 def test_simulations_2_to_4_match_the_reference_and_claims_follow_the_results():
-    results = Results("unemployed", "block", 1000, 0, lambda _: None)
+    results = Results("unemployed", "block", 1000, 0, lambda: None)
     keys = ["simulation", "salaries", "alpha", "beliefs", "bias", "horizon"]
     both = pd.read_csv(DATA / "simulations2to4.csv").merge(results.table.astype({"bias": float}), on=keys)
     assert len(both) == 57

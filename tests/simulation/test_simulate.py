@@ -24,8 +24,8 @@ def test_sampled_and_exact_returns_agree(seed, actions, slip, temperature):
 def test_results_depend_on_the_seed_alone(agent, env, monkeypatch):
     usual = wg.simulate(agent, env, runs=3000, episodes=2, seed=5).returns
     for threads, piece in ((1, 10**9), (3, 7_000)):
-        monkeypatch.setattr(compiled, "threads", lambda threads=threads: threads)
-        monkeypatch.setattr(compiled, "_PIECE_COST", piece)
+        monkeypatch.setattr(compiled.threads, "threads", lambda threads=threads: threads)
+        monkeypatch.setattr(compiled.threads, "_PIECE_COST", piece)
         np.testing.assert_array_equal(wg.simulate(agent, env, runs=3000, episodes=2, seed=5).returns, usual)
     np.testing.assert_array_equal(wg.simulate(agent, env, runs=77, seed=5).returns, usual[:77, :1])
     other = wg.simulate(agent, env, runs=3000, episodes=2, seed=6).returns

@@ -13,7 +13,7 @@ EDGE = 45.0  # in log-odds; no mass to speak of lies beyond
 
 
 def draw_beta(a: float, b: float, key: np.uint64) -> float:
-    """Draw by rejection from a log-logistic envelope: algorithm BA of Cheng (1978)."""
+    """Draw by rejection from a log-logistic envelope, after Cheng (1978)."""
     width = math.sqrt((a + b - 2) / (2 * a * b - a - b)) if min(a, b) > 1 else 1.0
     for attempt in range(1000):  # each succeeds with probability above 0.68
         stream = substream(key, attempt)

@@ -89,7 +89,8 @@ class ChoiceRule(Learner):
             if odds:
                 outcome = int(payoff > 0) if memory == "binary" else index_of(agent.payoffs, payoff)
                 agent.counts[0, lottery, outcome] += odds
-        return agent.action_probabilities(0)
+        agent.probabilities(0, out := np.zeros(mdp.actions))  # in plain Python: one call would not repay compiling
+        return out
 
 
 UTILITY, REWARD, ARRIVALS, RANKED = range(4)

@@ -1,5 +1,6 @@
 """The Gymnasium env that every world shares."""
 
+from collections import deque
 from typing import Any, NamedTuple, NoReturn
 
 import gymnasium as gym
@@ -7,7 +8,7 @@ import numpy as np
 
 from wishful_gym import checks
 from wishful_gym.checks import Ints
-from wishful_gym.envs.timeline import Bead, Frame, Timeline
+from wishful_gym.envs.timeline import MOST_COLUMNS, Bead, Frame, Timeline
 from wishful_gym.world import World, checked_action, draw_chances
 
 
@@ -18,12 +19,24 @@ class Step(NamedTuple):
     note: float
 
 
+class Past:
+    """An episode's totals, and as many of its latest steps as a drawing shows."""
+
+    def __init__(self) -> None:
+        self.latest: deque[Step] = deque(maxlen=MOST_COLUMNS + 1)
+        self.length, self.total, self.notes = 0, 0.0, 0.0
+
+    def add(self, step: Step) -> None:
+        self.latest.append(step)
+        self.length, self.total, self.notes = self.length + 1, self.total + step.reward, self.notes + step.note
+
+
 class Scene(NamedTuple):
     """An episode so far: all that is needed to draw it."""
 
     place: int
     marks: list[int]
-    past: list[Step]
+    past: Past
 
 
 class WorldEnv(gym.Env[Any, Any]):
@@ -49,7 +62,7 @@ class WorldEnv(gym.Env[Any, Any]):
         self._tables = self._tables_for_python()
         self._chances: list[float] = []
         self._marks: list[int] = []
-        self._past: list[Step] = []
+        self._past = Past()
         # Only the last step needs more than the bare rule, unless every step is kept for drawing.
         self._eventful_from = 0 if render_mode else layout.steps
         self._place = self._t = -1
@@ -64,7 +77,9 @@ class WorldEnv(gym.Env[Any, Any]):
             super().reset(seed=checks.whole("seed", seed))
             self._chances = []
         self._begin((self._chances or self._more_chances()).pop())
-        self._t, self._running, self._past = 0, True, []
+        self._t, self._running = 0, True
+        if self.render_mode:
+            self._past = Past()
         return self._observe(), {self._note: 0.0} if self._note else {}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
@@ -98,10 +113,10 @@ class WorldEnv(gym.Env[Any, Any]):
     def timeline(self, scene: Scene) -> Timeline:
         """Describe how the episode so far is drawn. A world overrides this to use its own words."""
         return Timeline(
-            heading=f"Step {len(scene.past)} of {self._steps}   Return {sum(s.reward for s in scene.past):,.6g}",
+            heading=f"Step {scene.past.length} of {self._steps}   Return {scene.past.total:,.6g}",
             lanes=self.world.layout.shape[0],
             label="state {}".format,
-            beads=[Bead(step.place, "filled" if step.reward > 0 else "hollow") for step in scene.past],
+            beads=[Bead(step.place, "filled" if step.reward > 0 else "hollow") for step in scene.past.latest],
             now=scene.place,
             steps=self._steps,
             legend={"filled": "rewarded", "hollow": "not rewarded"},
@@ -115,7 +130,7 @@ class WorldEnv(gym.Env[Any, Any]):
 
     def _conclude(self, step: Step, ended: bool) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         if self.render_mode:
-            self._past.append(step)
+            self._past.add(step)
         out_of_time = self._t == self._steps
         self._running = not (ended or out_of_time)
         terminated = ended or (out_of_time and self._clocked)

@@ -105,12 +105,11 @@ class CareerEnv(MDPEnv):
         super().__init__(world, render_mode)
 
     def timeline(self, scene: Scene) -> Timeline:
-        earned = sum(step.note for step in scene.past)
         return replace(
             super().timeline(scene),
-            heading=f"Year {len(scene.past)} of {self.mdp.steps}   Earned ${earned:,.0f}",
+            heading=f"Year {scene.past.length} of {self.mdp.steps}   Earned ${scene.past.notes:,.0f}",
             label=lambda job: f"{self.mdp.state_label(job)}  ${self.salaries[job]:,.0f}",
-            beads=[Bead(step.place, "filled" if step.action == KEEP else "hollow") for step in scene.past],
+            beads=[Bead(step.place, "filled" if step.action == KEEP else "hollow") for step in scene.past.latest],
             legend={"filled": "kept the job", "hollow": "quit", "now": "now"},
         )
 

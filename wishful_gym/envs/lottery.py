@@ -35,13 +35,13 @@ class LotteryEnv(MDPEnv):
         super().__init__(TabularWorld(mdp, Layout((1,), mdp.actions, mdp.steps)), render_mode)
 
     def timeline(self, scene: Scene) -> Timeline:
-        plain = super().timeline(scene)
+        plain, steps = super().timeline(scene), scene.past.latest
         return replace(
             plain,
-            heading=plain.heading + (f"   Last payoff {scene.past[-1].reward:,.6g}" if scene.past else ""),
+            heading=plain.heading + (f"   Last payoff {steps[-1].reward:,.6g}" if steps else ""),
             lanes=self.mdp.actions,
             label=self.mdp.action_label,
-            beads=[Bead(step.action, bead.kind) for step, bead in zip(scene.past, plain.beads, strict=True)],
+            beads=[Bead(step.action, bead.kind) for step, bead in zip(steps, plain.beads, strict=True)],
             now=None,
             legend={"filled": "chosen, and won", "hollow": "chosen, and did not win"},
         )

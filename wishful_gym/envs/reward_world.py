@@ -130,16 +130,15 @@ class RewardWorldEnv(WorldEnv):
         super().__init__(LineWorld(size, self.cells, rate, persist, steps, shown), render_mode)
 
     def timeline(self, scene: Scene) -> Timeline:
-        plain = super().timeline(scene)
-        collected, appeared = sum(s.reward for s in scene.past), sum(s.note for s in scene.past)
+        plain, past = super().timeline(scene), scene.past
         return replace(
             plain,
-            heading=f"Step {len(scene.past)} of {plain.steps}   Collected {collected:.0f} of {appeared:.0f}",
+            heading=f"Step {past.length} of {plain.steps}   Collected {past.total:.0f} of {past.notes:.0f}",
             label="cell {}".format,
             # A reward is collected where a step ends, so each bead shows the reward that came before it.
             beads=[
-                Bead(step.place, "filled" if t and scene.past[t - 1].reward else "hollow")
-                for t, step in enumerate(scene.past)
+                Bead(step.place, "filled" if t and past.latest[t - 1].reward else "hollow")
+                for t, step in enumerate(past.latest)
             ],
             prizes=[cell for cell, lying in enumerate(scene.marks) if lying],
             legend={"filled": "collected", "hollow": "found nothing", "now": "now", "prize": "reward lying"},

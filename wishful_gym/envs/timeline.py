@@ -27,7 +27,7 @@ class Timeline:
     lanes: int
     label: Callable[[int], str]
     beads: list[Bead]
-    """One for each step taken."""
+    """One for each of the latest steps."""
     now: int | None
     steps: int
     legend: dict[str, str]

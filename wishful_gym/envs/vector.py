@@ -10,7 +10,7 @@ from gymnasium.vector.utils import batch_space
 
 from wishful_gym import checks, compiled
 from wishful_gym.checks import Bools, Ints
-from wishful_gym.envs.base import Scene, Step, WorldEnv
+from wishful_gym.envs.base import Past, Scene, Step, WorldEnv
 from wishful_gym.envs.vector_kernels import ENDED, PLACE, kernels
 
 _INT64 = np.dtype(np.int64)
@@ -56,7 +56,7 @@ class WorldVectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
         self._note, self._note_mask = single.world.note, f"_{single.world.note}"
         self._all = np.ones(count, bool)
         self._same_step = autoreset_mode is AutoresetMode.SAME_STEP
-        self._pasts: list[list[Step]] = [[] for _ in range(count if self.render_mode else 0)]
+        self._pasts = [Past() for _ in range(count if self.render_mode else 0)]
         self._blocked: str | None = "before reset()"
         self._pinned: Any = None
         self._advance: compiled.Kernel = self._compile_and_advance
@@ -133,7 +133,7 @@ class WorldVectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
     def _restart(self, chosen: Bools, observations: Ints) -> None:
         self._kernels().restart(self._world, chosen, observations)
         for index in np.flatnonzero(chosen) if self._pasts else ():
-            self._pasts[index] = []
+            self._pasts[index] = Past()
 
     def _info(self, notes: Any, mask: Bools) -> dict[str, Any]:
         return {self._note: notes, self._note_mask: mask.copy()} if self._note else {}
@@ -176,8 +176,8 @@ class WorldVectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
 
     def _remember(self, before: Any, actions: Ints, rewards: Any, notes: Any) -> None:
         steps = map(Step, before[PLACE].tolist(), actions.tolist(), rewards.tolist(), notes.tolist())
-        for past, step, restarted in zip(self._pasts, steps, before[ENDED], strict=True):
-            if restarted:
-                past.clear()
+        for index, step in enumerate(steps):
+            if before[ENDED, index]:
+                self._pasts[index] = Past()
             else:
-                past.append(step)
+                self._pasts[index].add(step)

@@ -18,7 +18,8 @@ from wishful_gym.world import world_of
 
 FLOOR = 1e-300  # keeps the optimiser's objective finite where a choice is impossible
 NUDGE = 1e-7
-Objective = Callable[[Floats], tuple[float, Floats]]
+NO_GRADIENT = np.zeros(0)
+Objective = Callable[[Floats, Floats], float]
 
 
 class Likelihood:
@@ -45,16 +46,17 @@ class Likelihood:
         return rows
 
     def objective(self, choices: np.ndarray) -> Objective:
-        """Return the function from positions to the negative log-likelihood and its gradient."""
+        """Return (positions, gradient) -> the negative log-likelihood. It fills `gradient`, which may be empty."""
 
         def loss(positions: Floats) -> float:
             return -float(
                 log_likelihoods(self.probabilities(self.model.values(positions), choices), choices, FLOOR).sum()
             )
 
-        def with_gradient(positions: Floats) -> tuple[float, Floats]:
-            here, steps = loss(positions), np.where(positions > 0.5, -NUDGE, NUDGE)
-            return here, (np.array([loss(positions + step) for step in np.diag(steps)]) - here) / steps
+        def with_gradient(positions: Floats, gradient: Floats) -> float:
+            here, steps = loss(positions), np.diag(np.where(positions > 0.5, -NUDGE, NUDGE))
+            gradient[:] = [(loss(positions + step) - here) / step.sum() for step in steps[: len(gradient)]]
+            return here
 
         return with_gradient
 
@@ -87,18 +89,7 @@ class CompiledLikelihood(Likelihood):
 
     def objective(self, choices: np.ndarray) -> Objective:
         arguments = (self._workspace(), choices, np.zeros((1, self.layout.actions)), self._spans)
-        kernel = self._bound(*arguments)
-
-        def with_gradient(positions: Floats) -> tuple[float, Floats]:
-            gradient = np.empty(len(positions))
-            return kernel(*arguments, np.ascontiguousarray(positions, np.float64), gradient), gradient
-
-        return with_gradient
-
-    def _bound(self, *arguments: Any) -> compiled.Kernel:
-        if not hasattr(self, "_entry"):
-            self._entry = compiled.bind(self._kernels[1], *arguments, np.zeros(1), np.zeros(1))
-        return self._entry
+        return functools.partial(self._kernels[1], *arguments)
 
     def _workspace(self) -> tuple[Any, ...]:
         mind = self._agent.mind(0)
@@ -159,7 +150,7 @@ def _kernels(agent: compiled.Parts) -> tuple[compiled.Kernel, compiled.Kernel]:
         workspace: Any, choices: Any, rows: Floats, spans: Floats, positions: Floats, gradient: Floats
     ) -> float:
         here = 0.0
-        for nudged in range(-1, len(positions)):
+        for nudged in range(-1, len(gradient)):
             step = -NUDGE if positions[nudged] > 0.5 else NUDGE
             for index in range(len(positions)):
                 setting, low, high, scale = spans[index]

@@ -9,7 +9,7 @@ from scipy import optimize, sparse
 
 from wishful_gym import checks
 from wishful_gym.checks import Floats
-from wishful_gym.fitting.likelihoods import FLOOR, Likelihood, Objective, log_likelihoods
+from wishful_gym.fitting.likelihoods import FLOOR, NO_GRADIENT, Likelihood, Objective, log_likelihoods
 from wishful_gym.fitting.models import Model
 from wishful_gym.mdp.policy import slipped
 
@@ -35,21 +35,18 @@ def starting_points(count: int, dimensions: int, seed: int) -> Floats:
 def promising_starts(objective: Objective, count: int, dimensions: int, seed: int) -> Floats:
     """Return `count` starts: half spread evenly, and half the best of ten times as many candidates."""
     candidates = starting_points(10 * count, dimensions, seed)
-    best = np.argsort([objective(candidate)[0] for candidate in candidates])[: (count + 1) // 2]
+    best = np.argsort([objective(candidate, NO_GRADIENT) for candidate in candidates])[: (count + 1) // 2]
     return np.concatenate([candidates[best], starting_points(count // 2, dimensions, seed)])
 
 
 def minimise(objective: Objective, starts: Floats) -> Any:
     """Return the best of L-BFGS-B's results from each start, within the unit cube."""
-    latest: list[Any] = [None]
-
-    def value(positions: Floats) -> float:
-        loss, latest[0] = objective(positions)
-        return loss
-
+    gradient, bounds = np.zeros(starts.shape[1]), [(0, 1)] * starts.shape[1]
     # SciPy asks for the gradient right after the value. Handing both back together would cost it a lookup.
-    bounds = [(0, 1)] * starts.shape[1]
-    results = (optimize.fmin_l_bfgs_b(value, start, lambda _: latest[0], bounds=bounds) for start in starts)
+    results = (
+        optimize.fmin_l_bfgs_b(objective, start, lambda *_: gradient.copy(), (gradient,), bounds=bounds)
+        for start in starts
+    )
     return min(results, key=lambda result: result[1])[:2]
 
 
@@ -63,7 +60,7 @@ def by_gradient(likelihood: Likelihood, choices: np.ndarray, starts: int, seed: 
     best, loss = minimise(objective, promising_starts(objective, starts, len(model.free), seed))
     values, flat = model.values(best), []
     for name, step in zip(model.free, 0.02 * np.eye(len(best)), strict=True):
-        if all(abs(objective(np.clip(best + sign * step, 0, 1))[0] - loss) < SAME for sign in (-1, 1)):
+        if all(abs(objective(np.clip(best + sign * step, 0, 1), NO_GRADIENT) - loss) < SAME for sign in (-1, 1)):
             flat.append(name)
     at_bound = [name for name, position in zip(model.free, best, strict=True) if min(position, 1 - position) < 1e-4]
     return Found(values, _columns(values, flat, at_bound))

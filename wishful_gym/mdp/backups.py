@@ -90,17 +90,20 @@ def _kernel(look_ahead: Callable[..., None], settle: Callable[..., None]) -> com
     def backups(mdp: Tables, rule: Any, values: Floats, action_values: Floats, box: Any) -> None:
         first_time, last_time, first_state, last_state, first_model, last_model = box
         single = mdp.models == 1
-        for model in range(first_model, last_model, LANES):
+        # Values that are all kept go to main memory, which takes long runs best. Otherwise stay in the fastest cache.
+        width = LANES if len(values) == 2 else 8 * LANES
+        for group in range(first_model, last_model, width):
             for t in range(last_time - 1, first_time - 1, -1):
                 now, future = values[t % len(values)], values[(t + 1) % len(values)]
                 for state in range(first_state, last_state, LANES if single else 1):
-                    left, cell = last_state - state if single else last_model - model, state * mdp.models + model
-                    if left >= LANES:  # told how long its loops are, the compiler keeps their sums in registers
-                        parts.look_ahead(mdp, future, state, model, LANES, action_values)
-                        parts.settle(rule, action_values, t, cell, LANES, now[cell:])
-                    else:
-                        parts.look_ahead(mdp, future, state, model, left, action_values)
-                        parts.settle(rule, action_values, t, cell, left, now[cell:])
+                    for model in range(group, min(group + width, last_model), LANES):
+                        left, cell = last_state - state if single else last_model - model, state * mdp.models + model
+                        if left >= LANES:  # told how long its loops are, the compiler keeps their sums in registers
+                            parts.look_ahead(mdp, future, state, model, LANES, action_values)
+                            parts.settle(rule, action_values, t, cell, LANES, now[cell:])
+                        else:
+                            parts.look_ahead(mdp, future, state, model, left, action_values)
+                            parts.settle(rule, action_values, t, cell, left, now[cell:])
 
     return compiled.kernel(backups, parts)
 
@@ -144,10 +147,12 @@ def back_up(
             compiled.in_parallel(work, -(-models // LANES), block_cost * min(steps, stretch))
     elif plain and len(table.successors) > states * mdp.actions * states / 3:
         # Dense: BLAS takes the expectation, and leaves the kernel rows with nothing but a reward.
-        transitions, bare = mdp.transitions.reshape(-1, states), tables._replace(starts=0 * table.starts)
+        transitions, expected = mdp.transitions.reshape(-1, states), np.empty(len(rewards))
+        bare = tables._replace(starts=0 * table.starts, rewards=expected)
         for t in reversed(range(steps)):
-            expected = transitions @ values[(t + 1) % len(values)]
-            run(bare._replace(rewards=rewards + discount * expected), t, t + 1, 0, states, 0, 1)
+            np.matmul(transitions, discount * values[(t + 1) % len(values)], out=expected)
+            expected += rewards
+            run(bare, t, t + 1, 0, states, 0, 1)
     else:
         for t in reversed(range(steps)):
             compiled.in_parallel(functools.partial(run_states, t), states, step_cost / states)
