@@ -177,7 +177,7 @@ def recover(
             out=out,
             progress=progress,
         )
-    terminal.show(result.summary, "Parameters")
+    terminal.show(result.summary.dropna(axis=1, how="all"), "Parameters")
     terminal.show(result.confusion.reset_index(), "Share of each agent's participants that each agent fits best")
     print(f"\nReport: {out / 'report.html'}")
 

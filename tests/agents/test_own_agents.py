@@ -6,7 +6,7 @@ import pytest
 from plain import ROOT, assert_mean, episode
 
 import wishful_gym as wg
-from wishful_gym.agents import Agent, Learner, Planner, QLearning, parameter, table
+from wishful_gym.agents import Agent, Learner, Planner, QLearning, constant, parameter, table
 
 BANDIT = gym.make("Lottery-v0", lotteries=[[(1, 0.8), (0, 0.2)], [(1, 0.4), (0, 0.6)]], steps=200)
 
@@ -70,6 +70,20 @@ def test_saving_and_fitting(kind, tmp_path):
     assert episode(BANDIT, kind.load(tmp_path / "mine"), 1) == episode(BANDIT, agent, 1)
     trials = wg.simulate(kind(BANDIT, loyalty=0.6), BANDIT, runs=1, episodes=5, record=True).trials()
     assert wg.fit(trials, kind, starts=1, held_out=0).table["loyalty"].item() == pytest.approx(0.6, abs=0.08)
+
+
+def test_a_constant_that_is_no_number_means_plain_python():
+    class ByName(Learner):
+        odds: dict = constant()
+
+        def prepare(self):
+            self.odds = {"first": 0.25, "second": 0.75}
+
+        def probabilities(self, state, out):
+            out[:] = self.odds["first"], self.odds["second"]
+
+    assert ByName(BANDIT).action_probabilities(0).tolist() == [0.25, 0.75]
+    assert not wg.simulate(ByName(BANDIT), BANDIT, runs=2).compiled
 
 
 def test_mistakes_in_compiled_code_raise():

@@ -166,3 +166,14 @@ def test_the_clock_is_read_or_counted():
         agent.step(0, agent.act(0), 0, 0, False, False)
     with pytest.raises(ValueError, match="cannot act at step 8"):
         agent.act(0)
+
+
+@given(seeds, st.lists(st.tuples(st.integers(1, 9), st.sampled_from([1.0, 0.6])), min_size=2, max_size=6))
+def test_a_plan_does_not_depend_on_the_planners_built_before_it(seed, settings):
+    def fresh():
+        return wg.MDP(*random_tables(seed), steps=9, terminal=[3])
+
+    shared = fresh()
+    for horizon, discount in settings:
+        tables = [Planner(mdp, horizon=horizon, discount=discount).table() for mdp in (shared, fresh())]
+        np.testing.assert_array_equal(*tables)

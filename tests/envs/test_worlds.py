@@ -140,3 +140,12 @@ def test_lotteries_pay_their_odds():
     rewards = episode(env, FixedPolicy(env, [1]), 0)[1]
     assert set(rewards) == {-5, 7}
     assert_mean(rewards, 4)
+
+
+def test_a_long_episode_is_drawn_from_its_totals_and_its_latest_steps():
+    env = gym.make("RewardWorld-v0", size=1, rate=1, render_mode="ansi")
+    env.reset(seed=0)
+    for _ in range(500):
+        env.step(0)
+    assert env.render().splitlines()[:2] == ["Step 500 of 1000   Collected 500 of 500", f"cell 0  {'#' * 40}@"]
+    assert len(env.scene().past.latest) < 50

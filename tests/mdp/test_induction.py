@@ -26,10 +26,17 @@ def test_a_batch_equals_quantecon_member_by_member():
     transitions, rewards = random_tables(0, batch=(700,))
     solution = wg.solve(wg.MDP(transitions, rewards, steps=6))
     assert solution.values.shape == (700, 7, 4)
-    for member in (0, 255, 256, 699):
+    for member in (0, 63, 64, 511, 512, 640, 699):
         values, policy = backward_induction(DiscreteDP(rewards[member], transitions[member], 1), 6)
         np.testing.assert_allclose(solution.values[member], values, atol=1e-12)
         np.testing.assert_array_equal(solution.policy[member], policy)
+
+
+@pytest.mark.parametrize("actions", [127, 128, 300])
+def test_the_last_of_many_actions_can_be_the_best(actions):
+    mdp = wg.MDP(np.ones((1, actions, 1)), [np.arange(actions)], steps=2)
+    assert (1000 * wg.solve(mdp).policy).tolist() == [[1000 * (actions - 1)]] * 2
+    assert wg.expected_return(agent := wg.agents.Planner(mdp), mdp) == wg.simulate(agent, mdp).mean == 2 * (actions - 1)
 
 
 def test_a_hundred_thousand_states_with_one_full_row():

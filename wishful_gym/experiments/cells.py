@@ -102,7 +102,7 @@ def score(cell: Cell, log_folder: Path | None, progress: Progress) -> Score:
         agent = cell.agent.kind(stage.world if ours else stage.env, **cell.agent.keywords)
         found, last_agent = measure(agent, cell, stage, cell.seeds, log)
         if cell.pictures:
-            log.policy(last_agent, 0)
+            log.policy(last_agent, log.latest_step)
         return found
 
 

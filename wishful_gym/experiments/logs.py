@@ -25,7 +25,7 @@ class Log:
     """One TensorBoard run. With no folder it writes nothing."""
 
     def __init__(self, folder: PathLike | None) -> None:
-        self.is_open = folder is not None
+        self.is_open, self.latest_step = folder is not None, 0
         if folder is not None:
             from tensorboard.summary.writer.record_writer import RecordWriter
 
@@ -88,6 +88,7 @@ class Log:
     def _write(self, step: int, **content: Any) -> None:
         from tensorboard.compat.proto.event_pb2 import Event
 
+        self.latest_step = step
         self._writer.write(Event(wall_time=time.time(), step=step, **content).SerializeToString())
 
 
@@ -117,7 +118,7 @@ class LogEpisodes(gym.Wrapper[Any, Any, Any, Any]):
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         # Only now has the agent taken in the last step. The factor thins a long run to what a chart can show.
-        if self._steps > 1.005 * self._logged:
+        if self._steps > 1.02 * self._logged:
             self._record()
         self._return, self._length = 0.0, 0
         return self.env.reset(seed=seed, options=options)

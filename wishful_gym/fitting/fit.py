@@ -35,6 +35,7 @@ class Fit:
     table: pd.DataFrame
     """A row for each subject and agent: scores, estimates and flags."""
     data: Trials
+    """The choices as they were read. Printing it shows the counts, and which column had which role."""
     probabilities: dict[str, Floats]
     """For each agent, its probability of each action before each choice."""
 

@@ -133,5 +133,7 @@ def _scatter(estimates: pd.DataFrame, models: list[Model]) -> Figure:
         axes.scatter(rows["true"], rows["fitted"].clip(upper=top), s=14, color=style.COLOURS[0], zorder=3)
         scale = "log" if span.scale in (LOG, INVERSE) else "linear"
         axes.set(xscale=scale, yscale=scale, xlabel=style.plain(f"true {name}"), ylabel="fitted")
+        if flat := (rows["fitted"].isna() & rows["low"].isna()).sum():
+            axes.text(0.03, 0.95, f"{flat} more on a plateau", transform=axes.transAxes, fontsize=8, color="#555555")
         axes.set_title(style.plain(agent.replace("(", "\n(")), fontsize=9)
     return figure

@@ -58,7 +58,7 @@ def lines(
         one.set_ylabel(plain(labels.get(y, y)))
     if line:
         names, title = [plain(series[index]) for index in handles], plain(labels.get(line, line))
-        per_row = max(1, min(len(names), int(9 * figure.get_figwidth() / (6 + max(map(len, names))))))
+        per_row = max(1, min(len(names), int(11.5 * figure.get_figwidth() / (8 + max(map(len, names))))))
         figure.legend(handles.values(), names, title=title, loc="outside lower center", ncols=per_row, frameon=False)
     return figure
 

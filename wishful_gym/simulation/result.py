@@ -49,9 +49,11 @@ class Result:
     """The lives of many copies of an agent. Every array has shape (runs, episodes)."""
 
     returns: Floats
+    """The sum of each episode's rewards."""
     share: Floats
     """The return over the rewards that appeared, or over steps times the top reward. NaN where undefined."""
     lengths: Floats
+    """The number of steps taken."""
     moves: Floats
     """The number of steps in which the agent's place changed."""
     information: Floats

@@ -1,0 +1,27 @@
+"""Files that the first format version stored must always open."""
+
+import json
+import shutil
+
+import pandas as pd
+import pytest
+from plain import DATA
+
+import wishful_gym as wg
+from wishful_gym import storage
+
+OLD = DATA / "format_1"
+
+
+@pytest.mark.parametrize(("name", "future"), json.loads((OLD / "futures.json").read_text()).items())
+def test_a_saved_agent_goes_on_as_it_would_have(name, future):
+    agent = wg.agents.Agent.load(OLD / f"{name}.npz")
+    assert agent.action_probabilities([1, 0]) == pytest.approx(future["probabilities"])
+    assert "".join(str(agent.act([1, 0])) for _ in future["actions"]) == future["actions"]
+
+
+def test_a_run_opens_and_can_be_repeated_in_its_folder(tmp_path):
+    folder, stored = shutil.copytree(OLD / "run", tmp_path / "run"), pd.read_csv(OLD / "run/results.csv")["return"]
+    cells = [storage.read_archive(path, "cell")["samples"]["return"].item() for path in folder.glob("cells/*")]
+    assert sorted(cells) == pytest.approx(sorted(stored))
+    assert wg.sweep(folder / "spec.json", out=folder)["return"].tolist() == pytest.approx(stored.tolist())
