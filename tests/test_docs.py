@@ -90,7 +90,8 @@ def test_a_script_runs_and_writes_what_it_points_to(script, tmp_path, monkeypatc
 @pytest.mark.parametrize("page", PAGES, ids=named)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\(([\w./-]+)(?:#([\w-]+))?\)", page.read_text(encoding="utf-8")):
-        assert (target := page.parent / path).exists()
+        target = page.parent / path
+        assert target.exists()
         if anchor:
             headings = re.findall(r"(?m)^#+ (.*)", target.read_text(encoding="utf-8"))
             assert anchor in [re.sub(r"[^\w -]", "", it.lower()).replace(" ", "-") for it in headings]
