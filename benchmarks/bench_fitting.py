@@ -36,7 +36,7 @@ def with_numpy(choices, good, bad, beta):
 def peer(likelihood, table):
     """Return a fit by a Python likelihood. It is handed our starts, whose choosing only we pay for."""
     data = trials.read_trials(table)
-    (model,) = models.models_for(AGENT, {}, (), data.env.world.layout)
+    (model,) = models.models_for(AGENT, {}, (), data.env.world)
     ours = likelihoods.likelihood_of(model, data.env)
     people = [
         (it[["action", "reward"]].tolist(), search.promising_starts(ours.objective(it), 10, 3, 0))

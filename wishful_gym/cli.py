@@ -95,7 +95,7 @@ def run(
 
 @app.command()
 def fit(
-    trials: Annotated[Path, typer.Argument(help="A CSV file with a row for each trial.")],
+    trials: Annotated[list[Path], typer.Argument(help="CSV files with a row for each trial.")],
     agent: Fitted,
     fixed: Fixed = None,
     free: Free = None,
@@ -106,6 +106,7 @@ def fit(
     action: Annotated[str | None, _option("--action", "COLUMN", "The choice.")] = None,
     reward: Annotated[str | None, _option("--reward", "COLUMN", "The reward.")] = None,
     where: Annotated[Texts, _option("--where", "COLUMN=VALUE", "Keep only these rows. Repeatable.")] = None,
+    missing: Annotated[Texts, _option("--missing", "CHOICE", "What marks a missed trial. Repeatable.")] = None,
     env: Played = None,
     count_from: Annotated[
         int | None, _option("--count-from", "0|1", "What numbered states and actions count from.")
@@ -120,7 +121,7 @@ def fit(
     from wishful_gym.experiments import calls, flags
     from wishful_gym.fitting.fit import fit
 
-    out = out or flags.default_folder(f"fit-{trials.stem}", [sys.argv[1:], trials.stat().st_mtime])
+    out = out or flags.default_folder(f"fit-{trials[0].stem}", [sys.argv[1:], *(it.stat().st_mtime for it in trials)])
     with terminal.progress("Fitting") as progress:
         result = fit(
             trials,
@@ -130,6 +131,7 @@ def fit(
             env=env,
             where=calls.parse_pairs(where, "--where"),
             count_from=count_from,
+            missing=missing,
             starts=starts,
             held_out=held_out,
             seed=seed,

@@ -63,6 +63,7 @@ def play(
             show(_view(env))
     if not lengths.any():
         return None
+    show("\nYour choices are saved. Now the agents play.")
     # An episode that ended by itself counts as a whole one, and one that was left counts as far as it went.
     spans = [size[1] if recorded["terminated"][0, it].any() else int(n) for it, n in enumerate(lengths[0]) if n]
     rows = [("you", recorded["reward"].sum()), *_rivals(env, spans)]

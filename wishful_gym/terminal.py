@@ -72,7 +72,7 @@ def show_results(table: pd.DataFrame) -> None:
     settings = table.columns[: list(table).index("method")]
     telling = [name for name in settings if name == "agent" or table[name].nunique(dropna=False) > 1]
     shown = table[telling].assign(mean_return=table["return"], **{"95% interval": _intervals(table, "return")})
-    for name in ("share", "final_return", "deterministic_return", "gap", "gain"):
+    for name in ("timesteps", "share", "final_return", "deterministic_return", "gap", "gain"):
         if name in table:
             shown["gap to optimum" if name == "gap" else name] = table[name]
     if "gain" in table:
@@ -98,7 +98,10 @@ def show_fit(fit: Any) -> None:
     for agent, rows in fit.table.groupby("agent", sort=False):
         if impossible := rows["impossible_choices"].sum():
             print(f"{agent} gives {impossible:,} choices probability 0: let it slip, with --free slip")
-        for column, words in (("at_bound", "at a bound"), ("on_plateau", "on a plateau, so no single value is given")):
+        for column, words in (
+            ("at_bound", "at a bound, which --free NAME=LOW:HIGH moves"),
+            ("on_plateau", "on a plateau, so no single value is given"),
+        ):
             counts = rows.get(column, pd.Series([""])).str.split().explode().value_counts()
             if listed := ", ".join(f"{name} for {count}" for name, count in counts.items()):
                 print(f"{agent}, {words}: {listed} of {len(rows)}")

@@ -105,15 +105,17 @@ class World:
     notes_what_appeared = False
     """Whether a share is a return over the sum of the notes, rather than over `most_return`."""
     models = 1
+    reason = ""
+    """Why there is no MDP, if there is none."""
 
     def __init__(self, layout: Layout, reason: str, reward_values: Floats | None = None) -> None:
         self.layout = layout
-        self._reason = reason
+        self.reason = reason
         self._reward_values = reward_values
 
     @property
     def mdp(self) -> MDP:
-        raise ValueError(f"no exact model: {self._reason}")
+        raise ValueError(f"no exact model: {self.reason}")
 
     @property
     def has_mdp(self) -> bool:
@@ -188,7 +190,7 @@ class TabularWorld(World):
     @property
     def most_return(self) -> Floats:
         lowest, highest = self._mdp.reward_bounds
-        return np.where((lowest >= 0) & (highest > 0), self.mdp.steps * highest, np.nan)
+        return np.where((lowest >= 0) & (highest > 0) & ~self._mdp.terminal.any(), self.mdp.steps * highest, np.nan)
 
 
 def world_of(env: Env | MDP | World, steps: int | None = None) -> World:
@@ -216,7 +218,7 @@ def world_of(env: Env | MDP | World, steps: int | None = None) -> World:
     except ValueError as error:
         return World(layout, str(error).removeprefix("no exact model: "))
     if layout.steps is None:
-        reason = f"{type(core).__name__} has no time limit; use MDP.from_env(env, steps=...)"
+        reason = f"{type(core).__name__} has no time limit; give it max_episode_steps, or use MDP.from_env(steps=)"
         return World(layout, reason, mdp.reward_values)
     return TabularWorld(mdp, layout)
 

@@ -9,6 +9,7 @@ import wishful_gym as wg
 from wishful_gym.agents import Agent, Learner, Planner, QLearning, constant, parameter, table
 
 BANDIT = gym.make("Lottery-v0", lotteries=[[(1, 0.8), (0, 0.2)], [(1, 0.4), (0, 0.6)]], steps=200)
+ARM = 0
 
 
 def next_arm(action, count):
@@ -143,3 +144,73 @@ def test_a_redefined_class_never_gets_stale_code():
 
     assert greediness(["first", "second"]) == greediness(["second", "first"])
     assert not list((ROOT / "wishful_gym").rglob("*Tweaked*"))
+
+
+def test_a_learner_that_assigns_to_its_fields_runs_as_plain_python(tmp_path):
+    class Fading(Learner):
+        doubt: float = parameter(0.5, 0, 1)
+        _trace: np.ndarray = table("actions")
+
+        def probabilities(self, state, out):
+            out[:] = self.doubt, 1 - self.doubt
+
+        def update(self, state, action, reward, next_state, terminated):
+            self.doubt *= 0.5
+
+    class Forgetful(WinStay):
+        def update(self, state, action, reward, next_state, terminated):
+            self.favourite *= 0
+
+    assert wg.simulate(Fading(BANDIT), BANDIT, runs=1).last_agent.doubt == 0.5**201
+    assert_mean(wg.simulate(Forgetful(BANDIT), BANDIT, runs=30).returns, 160)
+
+
+def test_private_memory_is_saved(tmp_path):
+    class Counter(Agent):
+        def forget(self):
+            self._seen = np.zeros(2)
+
+    agent = Counter(BANDIT)
+    agent._seen += 3
+    agent.save(tmp_path / "mine")
+    assert Counter.load(tmp_path / "mine")._seen.tolist() == [3, 3]
+
+
+def test_a_changed_global_is_never_ignored(monkeypatch):
+    class Reader(Learner):
+        def probabilities(self, state, out):
+            out[ARM] = 1
+
+    for arm, mean in ((0, 160), (1, 80)):
+        monkeypatch.setitem(globals(), "ARM", arm)
+        assert_mean(wg.simulate(Reader(BANDIT), BANDIT, runs=30).returns, mean)
+
+
+def test_a_global_that_only_shares_a_fields_name_changes_nothing(monkeypatch):
+    for loyalty in (0.2, 0.7):
+        monkeypatch.setitem(globals(), "loyalty", loyalty)
+        assert wg.simulate(WinStay(BANDIT, loyalty=loyalty), BANDIT, runs=2).compiled
+
+
+def test_agents_that_use_the_global_generators_are_repeatable():
+    class Plain:
+        def act(self, observation):
+            return np.random.randint(2) ^ random.getrandbits(1)  # noqa: NPY002
+
+    class Compiled(Learner):
+        def probabilities(self, state, out):
+            out[np.random.randint(2) ^ random.getrandbits(1)] = 1  # noqa: NPY002
+
+    state = random.getstate()
+    for agent in (Plain(), Compiled(BANDIT)):
+        first, second = (wg.simulate(agent, BANDIT, runs=20, record=True) for _ in range(2))
+        assert first.compiled == isinstance(agent, Learner)
+        np.testing.assert_array_equal(first.returns, second.returns)
+        assert len({run["action"].tobytes() for run in first.recorded}) == 20
+    assert random.getstate() == state
+
+
+@pytest.mark.parametrize(("name", "value"), [("prior", 1.0), ("payoffs", np.arange(9.0)), ("actions", 9)])
+def test_what_shapes_memory_cannot_be_assigned(name, value):
+    with pytest.raises(AttributeError, match="build another agent"):
+        setattr(wg.agents.RandomAction(BANDIT), name, value)

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from plain import DATA, action_values, episode, random_tables
+from scipy import sparse
 
 import wishful_gym as wg
 from wishful_gym.agents import Agent, Planner
@@ -177,3 +178,14 @@ def test_a_plan_does_not_depend_on_the_planners_built_before_it(seed, settings):
     for horizon, discount in settings:
         tables = [Planner(mdp, horizon=horizon, discount=discount).table() for mdp in (shared, fresh())]
         np.testing.assert_array_equal(*tables)
+
+
+def test_a_batch_of_one_keeps_its_axis():
+    agent = Planner(wg.sample_job_markets(1))
+    assert agent.table().shape == agent.action_values().shape == (1, 40, 5, 2)
+
+
+def test_sparse_beliefs_survive_saving(tmp_path):
+    agent = Planner(JOBS, beliefs=sparse.csr_array(np.full((10, 5), 0.2)), bias=1.0)
+    agent.save(tmp_path / "agent")
+    np.testing.assert_allclose(Agent.load(tmp_path / "agent").action_values(), agent.action_values())

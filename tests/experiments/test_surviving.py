@@ -7,7 +7,9 @@ import signal
 import subprocess
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from dataclasses import replace
 
+import gymnasium as gym
 import numpy as np
 import pandas as pd
 import pytest
@@ -18,6 +20,7 @@ import wishful_gym as wg
 from wishful_gym.agents import Learner, parameter
 from wishful_gym.experiments import execution
 
+ARMS = [0, 1]
 SPEC = {
     "worlds": {"id": "RewardWorld-v0", "steps": 50, "vary": {"rate": [0.1, 0.5]}},
     "agents": {"name": "RandomUtility", "vary": {"prior": [0.1, 0.5, 1]}},
@@ -107,7 +110,11 @@ def test_the_same_command_resumes_after_being_stopped(tmp_path, stop):
         "--out",
         "out",
     ]
-    with subprocess.Popen([*COMMAND, *arguments], cwd=tmp_path, stderr=subprocess.PIPE, text=True) as process:
+    # Tests started in the background ignore Ctrl-C, and so would their children.
+    listening = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
+    with subprocess.Popen(
+        [*COMMAND, *arguments], cwd=tmp_path, stderr=subprocess.PIPE, text=True, **listening
+    ) as process:
         while len(list(tmp_path.glob("out/cells/[!.]*"))) < 3 and process.poll() is None:
             time.sleep(0.005)
         process.send_signal(stop)
@@ -155,3 +162,40 @@ def test_a_cluster_survives_a_killed_worker(tmp_path):
     assert not victims
     assert "4.593" in done.stdout
     pd.testing.assert_frame_equal(table, wg.sweep(spec), check_exact=True)
+
+
+def always(choose):
+    class Always:
+        def __init__(self, env):
+            pass
+
+        def act(self, observation):
+            return choose(ARMS)
+
+    return Always
+
+
+def test_changed_globals_closures_and_registrations_are_scored_again(tmp_path, monkeypatch):
+    def returns(*agents, steps=5):
+        keywords = {"lotteries": [[(0, 1)], [(1, 1)], [(2, 1)]], "steps": steps}
+        monkeypatch.setitem(gym.registry, "Mine-v0", replace(gym.spec("Lottery-v0"), id="Mine-v0", kwargs=keywords))
+        return wg.sweep(worlds="Mine-v0", agents=agents, runs=2, out=tmp_path)["return"].tolist()
+
+    assert returns(always(min), always(max)) == [0, 5]
+    monkeypatch.setitem(globals(), "ARMS", [0, 2])
+    assert returns(always(max)) == [10]
+    assert returns(always(max), steps=7) == [14]
+    monkeypatch.setattr(execution, "score", None)
+    assert returns(always(max), steps=7) == [14]
+
+
+def test_logs_that_are_asked_for_later_are_written(tmp_path):
+    for wanted in (False, True):
+        wg.sweep(worlds="JobMarket-v0", agents="Planner", tensorboard=wanted, out=tmp_path)
+        assert (tmp_path / "tensorboard").exists() == wanted
+
+
+def test_an_agents_file_is_found_beside_its_spec(tmp_path):
+    (tmp_path / "near.py").write_text((ROOT / "agents/custom_agent.py").read_text())
+    (tmp_path / "spec.toml").write_text('worlds = "Lottery-v0(steps=3)"\nagents = "near.py:WinStayLoseShift"')
+    assert wg.sweep(tmp_path / "spec.toml")[["agent", "steps"]].to_numpy().tolist() == [["WinStayLoseShift", 3]]

@@ -139,3 +139,16 @@ def test_a_loop_of_ones_own_is_logged(tmp_path):
         assert found["rollout/ep_rew_mean"][-1] == (50, pytest.approx(np.mean(returns)))
         assert found["agent/mutual_information"][-1][1] == pytest.approx(agent.mutual_information())
         assert events.Images("policy")
+
+
+def test_a_parameter_named_like_a_result_keeps_its_own_column(tmp_path):
+    class Amplified(wg.agents.UniformRandom):
+        gain: float = 1.0
+
+    table = wg.sweep(worlds="JobMarket-v0", agents={"name": Amplified, "vary": {"gain": [2, 3]}}, out=tmp_path)
+    assert table[["agent_gain", "gain"]].to_numpy().tolist() == [[2, 0], [3, 0]]
+
+
+def test_a_huge_range_is_refused_before_it_is_listed():
+    with pytest.raises(ValueError, match="over the limit"):
+        wg.sweep(worlds="JobMarket-v0", agents={"name": "Planner", "vary": {"horizon": range(1, 10**12)}})

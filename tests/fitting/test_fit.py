@@ -150,3 +150,32 @@ def test_recovery_and_confusion(tmp_path):
     assert result.confusion.sum(axis=1).tolist() == pytest.approx([1, 1])
     assert (result.summary["rank_correlation"] > 0.75).all()
     assert {"recovery.csv", "confusion.csv", "report.html"} <= {path.name for path in tmp_path.iterdir()}
+
+
+@pytest.mark.parametrize("unit", [0.01, 100, 1e6])
+def test_the_unit_of_reward_changes_only_the_unit_of_the_estimates(unit):
+    trials = in_blocks(5, learning_rate=0.3, temperature=0.2, stickiness=0.15)
+    fits = [
+        wg.fit(trials.assign(reward=size * trials["reward"]), "QLearning(stickiness=free)", held_out=0).table.iloc[0]
+        for size in (1, unit)
+    ]
+    for name, factor in (("log_likelihood", 1), ("learning_rate", 1), ("temperature", unit), ("stickiness", unit)):
+        assert fits[1][name] == pytest.approx(factor * fits[0][name], rel=0.01)
+
+
+def test_a_bandit_fits_the_same_with_or_without_next_states_and_defaults_are_reported():
+    trials = trials_of(QLearning(BANDIT, temperature=0.2))
+    full, bare = (wg.fit(it, "QLearning").table for it in (trials, trials.drop(columns=["next_state", "terminated"])))
+    pd.testing.assert_frame_equal(full, bare)
+    assert full[["initial_value", "stickiness", "slip"]].to_numpy().tolist() == [[0, 0, 0]]
+
+
+def test_memory_filled_outside_begin_is_fitted_too():
+    class Hopeful(QLearning):
+        def forget(self):
+            super().forget()
+            self.values[:] = 5
+
+    trials, agents = trials_of(QLearning(BANDIT)), [Hopeful, "QLearning(initial_value=5)"]
+    first, second = wg.fit(trials, agents, fixed={"temperature": 0.3, "learning_rate": 0.2}).table["log_likelihood"]
+    assert first == pytest.approx(second)

@@ -72,7 +72,7 @@ def test_a_dataframe_and_named_columns():
         (CLEAN.replace("choice", "key"), "name it with --action"),
         (CLEAN.replace("choice,reward", "choice,response"), "could each be the action"),
         ("My study of choices\n" + CLEAN, "title"),
-        ("\n" + CLEAN, "empty line"),
+        ("\n" + CLEAN, "Line 1 must name"),
         (CLEAN.encode("utf-16"), "save it as CSV UTF-8"),
         ("subject,choice\n1,a\n2,b\n1,a\n", "line 4: subject '1' comes back"),
         ("worker,choice\n1,a\n2,b\n", "name it with --subject"),
@@ -114,3 +114,49 @@ def test_a_file_cannot_name_code_to_run(tmp_path):
         "subject,choice,world\n1,a,no_such_module:Evil-v0\n1,b,no_such_module:Evil-v0\n"
     )
     assert wg.fit(tmp_path / "trials.csv", "UniformRandom").data.action_names == ["a", "b"]
+
+
+def two_armed(third, reward):
+    rows = [f"ann,{trial},{1 + trial % 2},{trial % 3}" for trial in range(20)]
+    return "\n".join(["subject,trial,choice,reward", *rows, f"ann,20,{third},{reward}"])
+
+
+@pytest.mark.parametrize(("code", "reward"), [("None", ""), ("0", "0"), ("-1", "-1"), ("#DIV/0!", "1"), ("inf", "1")])
+def test_a_code_for_a_missed_trial_never_becomes_an_action_unasked(tmp_path, code, reward):
+    with pytest.raises(ValueError, match=r"line 22: the choice .* --missing"):
+        read(tmp_path, two_armed(code, reward))
+    trials = read(tmp_path, two_armed(code, reward), missing=[code])
+    assert (trials.action_names, trials.missed) == (["1", "2"], 1)
+    assert len(read(tmp_path, two_armed(code, 0), missing=[]).action_names) == 3
+
+
+def test_other_digits_are_the_same_choice(tmp_path):
+    assert read(tmp_path, two_armed("\uff11", 1)).action_names == ["1", "2"]
+
+
+def test_conditions_with_options_of_their_own(tmp_path):
+    own = CLEAN.replace("B,right", "B,y").replace("B,left", "B,x")
+    trials = read(tmp_path, own)
+    assert (essence(trials), trials.action_names) == (EXPECTED, ["left/x", "right/y"])
+    with pytest.raises(ValueError, match="offer different options"):
+        read(tmp_path, own + "bob,1,2,B,z,1", missing=[])
+
+
+@pytest.mark.parametrize(("name", "message"), [("ppt", "if ppt splits"), ("id", "id differs in every row")])
+def test_people_are_neither_pooled_nor_shredded_by_an_unknown_column(name, message):
+    who = range(20) if name == "id" else [0] * 10 + [1] * 10
+    with pytest.raises(ValueError, match=message):
+        read_trials(pd.DataFrame({name: who, "trial": range(20), "choice": [0, 1] * 10}))
+
+
+def test_a_file_for_each_person(tmp_path):
+    frame = pd.read_csv(io.StringIO(CLEAN))
+    paths = [tmp_path / "ann", tmp_path / "bob"]
+    for columns in (frame.columns, frame.columns[1:]):
+        for path in paths:
+            frame.loc[frame["subject"] == path.name, columns].to_csv(path, index=False)
+        assert list(essence(read_trials(paths)).values()) == list(EXPECTED.values())
+    paths[1].write_text(paths[1].read_text().replace("0.0", "lots"))
+    with pytest.raises(ValueError, match="bob, line 2: reward 'lots'"):
+        read_trials(paths)
+    assert essence(read_trials(frame.set_index("subject", drop=False))) == EXPECTED

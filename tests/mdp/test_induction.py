@@ -1,3 +1,4 @@
+import gymnasium as gym
 import numpy as np
 import pytest
 from hypothesis import given
@@ -68,3 +69,13 @@ def test_rounding_does_not_break_a_tie(unit):
     assert wg.solve(mdp).policy.item() == 0
     mdp = wg.MDP(np.ones((1, 3, 1)), np.array([[0.3, 0.3 + 1e-9, -1e15]]) * unit, steps=1)
     assert wg.solve(mdp).policy.item() == 1
+
+
+@pytest.mark.parametrize("unit", [0.1, 1, 3, 10, 1e7])
+def test_a_fair_bet_ties_with_nothing_in_any_unit(unit):
+    at_once = gym.make("Lottery-v0", lotteries=[[(0, 1)], [(7 * unit, 0.3), (-3 * unit, 0.7)]], steps=3)
+    assert not wg.solve(at_once, discount=0.9).policy.any()
+    transitions = np.zeros((4, 2, 4))
+    transitions[:, :, 3], transitions[0, 1] = 1, [0, 0.3, 0.7, 0]
+    paid_later = wg.MDP(transitions, unit * np.array([[0, 0], [7, 7], [-3, -3], [0, 0]]), steps=2)
+    assert not wg.solve(paid_later).policy.any()

@@ -109,3 +109,12 @@ def test_a_damaged_table_never_reaches_compiled_code():
 def test_too_large_is_refused_with_its_size(build):
     with pytest.raises(ValueError, match=r"would need [\d,.]+ GB of memory, over the limit of 4 GB"):
         build()
+
+
+def test_terminal_states_by_name_and_nothing_changes_afterwards():
+    mdp = wg.MDP(np.full((2, 1, 2), 0.5), [[1], [1]], steps=2, state_names=["on", "off"], terminal={"off"})
+    assert mdp.terminal.tolist() == [False, True]
+    with pytest.raises(AttributeError, match="cannot change"):
+        mdp.steps = 3
+    with pytest.raises(ValueError, match="read-only"):
+        wg.agents.Planner(mdp).policy.choices[:] = 0

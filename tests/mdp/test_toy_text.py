@@ -60,3 +60,9 @@ def test_tables_that_do_not_tell_the_whole_story_are_refused():
     env.unwrapped.P[0][2] = [(1.0, 1, 0.0, True)]
     with pytest.raises(ValueError, match="ends some episodes and not others"):
         wg.MDP.from_env(env)
+
+
+def test_an_env_may_have_a_world_of_its_own():
+    env = gym.make("FrozenLake-v1")
+    env.unwrapped.world = ["SF", "FG"]
+    assert wg.MDP.from_env(env).states == 16

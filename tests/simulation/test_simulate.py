@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -132,3 +135,45 @@ print(len(recorder.buffer))
 """
     python(code)
     assert python(code).strip() == "0"
+
+
+class AlwaysLast:
+    def __init__(self, action):
+        self.action = action
+
+    def act(self, observation):
+        return self.action
+
+
+@pytest.mark.parametrize(
+    "env",
+    [
+        gym.make("JobMarket-v0", start="uniform"),
+        gym.make("RewardWorld-v0", steps=600),
+        gym.make("JobMarket-v0", max_episode_steps=7),
+        wg.sample_job_markets(3, alpha=1.0),
+    ],
+)
+def test_the_plain_loop_meets_the_luck_of_the_compiled_one(env):
+    ours = wg.agents.UniformRandom(env)
+    agents = wg.agents.FixedPolicy(env, [ours.actions - 1] * ours.states), AlwaysLast(ours.actions - 1)
+    first, second = (wg.simulate(agent, env, runs=7, episodes=3, seed=4) for agent in agents)
+    assert (first.compiled, second.compiled) == (True, False)
+    np.testing.assert_allclose(first.returns, second.returns)
+
+
+def test_an_interrupt_reaches_the_middle_of_a_long_episode():
+    code = """
+import signal, gymnasium as gym, wishful_gym as wg
+for steps in (1, 10_000_000):  # the second would take many minutes
+    env = gym.make("RewardWorld-v0", size=1501, steps=steps)
+    agent = wg.agents.RandomUtility(env, memory="states")
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
+    signal.alarm(steps > 1)
+    try:
+        wg.simulate(agent, env, runs=1)
+    except KeyboardInterrupt:
+        print("interrupted")
+"""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=120)
+    assert done.stdout == "interrupted\n"

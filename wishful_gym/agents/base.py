@@ -164,6 +164,8 @@ class Agent:
             except Exception:
                 vars(self)[name] = previous
                 raise
+        elif name == "seed" and "world" in vars(self):
+            self.reseed(value)
         else:
             vars(self)[name] = value
 

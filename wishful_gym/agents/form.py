@@ -47,7 +47,7 @@ class Form:
         kind, count = self._kind, len(self.settings)
         own = compiled.Parts(
             self.name,
-            Fields=namedtuple(self.name, [*self.settings, *self.constants, *self.tables, "actions"]),
+            Fields=namedtuple(self.name, [*self.settings, *self.constants, *self.tables, "actions"], rename=True),
             as_tuple=compiled.as_tuple(),
             probabilities=kind.probabilities,
             sample=getattr(kind, "sample", None),
@@ -90,12 +90,19 @@ class Form:
         )
         return parts
 
+    @property
+    def is_outdated(self) -> bool:
+        return self.parts.is_users and compiled.is_outdated(self.parts)
+
     def calls(self, agent: Any, fields: tuple[Any, ...]) -> Calls:
         """Return the agent's calls, compiled if they can be."""
         parts, out = self.parts, np.zeros(agent.actions)
-        if all(map(_is_numeric, fields[1])) and (kernels := self._kernels(pinned := compiled.pinned((fields, out)))):
+        if self.is_outdated:
+            _warn_once(self, "a global that it reads has changed since it was compiled; make that a parameter")
+        elif all(map(_is_numeric, fields[1])) and (kernels := self._kernels(pinned := compiled.pinned((fields, out)))):
             return Calls(pinned, kernels[0], kernels[1], kernels[2])
-        _warn_once(self)
+        else:
+            _warn_once(self, "Numba cannot compile it")
 
         def choose(me: Any, state: int, chance: float) -> int:
             return int(parts.choose(me, state, 0, 0, chance, out))
@@ -142,8 +149,8 @@ form_of: Callable[[type], Form] = functools.cache(Form)
 
 
 @functools.cache
-def _warn_once(form: Form) -> None:
-    _log.warning("%s runs as plain Python, since Numba cannot compile it", form.name)
+def _warn_once(form: Form, reason: str) -> None:
+    _log.warning("%s runs as plain Python, since %s", form.name, reason)
 
 
 def _is_numeric(constant: Any) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 from wishful_gym import checks, compiled
 from wishful_gym.agents.base import Agent, Mind
 from wishful_gym.agents.form import Calls, form_of
-from wishful_gym.agents.parameters import SLIP_RANGE, parameter
+from wishful_gym.agents.parameters import SLIP_RANGE, parameter, parameters_of
 from wishful_gym.agents.policies import FixedPolicy
 from wishful_gym.checks import Floats
 from wishful_gym.world import checked_action
@@ -100,7 +100,7 @@ class Learner(Agent):
     def mind(self, steps: int) -> Mind | None:
         if self._overrides("act", "step", "action_probabilities"):
             return None
-        if not compiled.is_ours(type(self)) and not (self._calls or self._bind()).is_compiled:
+        if not compiled.is_ours(type(self)) and not self._bind().is_compiled:
             return None
         settings, constants, tables, _ = self._fields()
         return Mind(form_of(type(self)).parts, (settings, constants), tables)
@@ -116,14 +116,22 @@ class Learner(Agent):
         return settings, constants, tuple(getattr(self, name) for name in form.tables), self.actions
 
     def _parameter_changed(self, name: str) -> None:
-        if name not in form_of(type(self)).settings:
+        read_at_birth = (vars(kind)["begin"].__code__.co_names for kind in type(self).__mro__ if "begin" in vars(kind))
+        if name not in form_of(type(self)).settings or any(name in names for names in read_at_birth):
             raise AttributeError(f"{name} shapes the agent's memory and cannot change; build another agent")
-        self.prepare()
-        self._calls = None
+        del self._calls  # which lets `prepare` set constants
+        try:
+            self.prepare()
+        finally:
+            self._calls = None
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in form_of(type(self)).tables and name in vars(self):
-            vars(self)[name][...] = value  # compiled code trusts the shape
+        # Compiled code trusts the shapes of tables, and the constants that go with them.
+        form = form_of(type(self))
+        if name in form.tables and name in vars(self):
+            vars(self)[name][...] = value
+        elif "_calls" in vars(self) and name in ("actions", *form.constants) and name not in parameters_of(type(self)):
+            raise AttributeError(f"{name} follows from the agent's keywords and cannot be set; build another agent")
         else:
             super().__setattr__(name, value)
 

@@ -24,6 +24,7 @@ class Parameter:
     fit_range: tuple[float, float] | None = None
     free: bool = False
     scale: str = "linear"
+    in_rewards: bool = False
 
     def checked(self, name: str, value: Any) -> Any:
         if self.kind is None or (value is None and self.default is None):
@@ -44,6 +45,7 @@ def parameter(
     fit_range: tuple[float, float] | None = None,
     free: bool = True,
     scale: str = "linear",
+    in_rewards: bool = False,
 ) -> Any:
     """Declare a number from `low` to `high`.
 
@@ -52,11 +54,12 @@ def parameter(
         fit_range: where `fit` searches, if not everywhere between the bounds.
         free: whether `fit` estimates it without being asked.
         scale: how `fit` spreads its search: "linear", "log", "inverse", or "rate" (finer near the lower bound).
+        in_rewards: whether it is in units of reward. `fit_range` then counts in the largest reward's size.
     """
     if fit_range is None and low > -MAX_MAGNITUDE and high < MAX_MAGNITUDE:
         fit_range = (low, high)
     checks.one_of("scale", scale, SCALES)
-    declared = Parameter(default, int if whole else float, low, high, (), fit_range, free, scale)
+    declared = Parameter(default, int if whole else float, low, high, (), fit_range, free, scale, in_rewards)
     return dataclasses.field(default=default, metadata={"parameter": declared})
 
 

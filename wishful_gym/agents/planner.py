@@ -44,7 +44,7 @@ class Planner(PolicyAgent):
     worst_case_weight: float = parameter(0.0, 0, 1, free=False)
     discount: float = parameter(1.0, 0, 1, free=False)
     leaf: str | ArrayLike | None = None
-    temperature: float = parameter(0.0, 0, np.inf, fit_range=(0.001, 100), free=False, scale="log")
+    temperature: float = parameter(0.0, 0, np.inf, fit_range=(0.001, 100), free=False, scale="log", in_rewards=True)
     slip: float = parameter(0.0, 0, 1, fit_range=SLIP_RANGE)
     believed: MDP = constant()
 
@@ -55,7 +55,9 @@ class Planner(PolicyAgent):
             with np.errstate(over="ignore"):
                 weights = np.exp((choices - choices.max(axis=1, keepdims=True)) / self.temperature)
             choices = weights / weights.sum(axis=1, keepdims=True)
-        self.set_policy(Policy(choices, pages.astype(np.uint32), self.actions, self.slip))
+        self.set_policy(
+            Policy(choices, pages.astype(np.uint32), self.actions, self.slip, batched=bool(self.believed.batch_shape))
+        )
 
     def action_values(self) -> Floats:
         """Return what the agent takes each action to be worth: (steps, states, actions) after any batch axis."""

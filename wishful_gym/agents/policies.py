@@ -63,7 +63,7 @@ class PolicyAgent(Agent):
         state, seen = self._read(observation)
         t = self._checked_time(seen if t is None else checks.whole("t", t))
         found = self.policy.probabilities(t, state)
-        return found[:, 0] if found.shape[1] == 1 else found.T
+        return found.T if self.policy.batched else found[:, 0]
 
     def act(self, observation: Any) -> int:
         # The bytes of an array are the quickest key, and will do if the array holds the time.
@@ -90,7 +90,7 @@ class PolicyAgent(Agent):
         times, models = len(self.policy.pages), self.policy.choices.shape[-1]
         checks.fits_in_memory("the policy as a table", 32 * times * self.states * self.actions * models)
         found = self.policy.probabilities(np.arange(times)[:, None], np.arange(self.states))
-        return found[..., 0] if models == 1 else np.moveaxis(found, -1, 0)
+        return np.moveaxis(found, -1, 0) if self.policy.batched else found[..., 0]
 
     @property
     def is_plain_policy(self) -> bool:
@@ -102,6 +102,7 @@ class PolicyAgent(Agent):
         choices, actions = self.policy.choices, self.actions
         shape = (len(choices), *choices.shape[-2:])
         if choices.ndim == 3:
+            checks.fits_in_memory(f"simulating a plan over {actions:,} actions", 32 * actions**2)
             lines, meant = choices.ravel(), np.eye(actions)
         else:
             lines, meant = np.arange(np.prod(shape), dtype=np.int32), np.moveaxis(choices, 1, -1)

@@ -7,7 +7,7 @@ from wishful_gym.agents.learner import Learner
 from wishful_gym.agents.parameters import parameter, table
 from wishful_gym.checks import Floats
 
-DEFAULT_EPSILON = 0.1
+DEFAULT_EPSILON, DEFAULT_DISCOUNT = 0.1, 0.9
 
 
 class QLearning(Learner):
@@ -17,7 +17,7 @@ class QLearning(Learner):
         learning_rate: the share of a surprise that is learnt.
         negative_learning_rate: the share of a bad surprise, if it differs (Cazé & van der Meer, 2013).
         initial_value: what every action is taken to be worth at first.
-        discount: the weight of the next step against this one.
+        discount: the weight of the next step against this one. By default 0.9, or 0 in a bandit with one state.
         temperature: choose by softmax, in units of reward.
         epsilon: the chance of a uniformly random action. With neither this nor a temperature, 0.1.
         stickiness: a bonus, in units of reward, for repeating the last choice made in a state.
@@ -26,11 +26,13 @@ class QLearning(Learner):
 
     learning_rate: float = parameter(0.1, 0, 1, scale="rate")
     negative_learning_rate: float | None = parameter(None, 0, 1, free=False, scale="rate")
-    initial_value: float = parameter(0.0, fit_range=(-1, 1), free=False)
-    discount: float = parameter(0.9, 0, 1, free=False)
-    temperature: float | None = parameter(None, 0, math.inf, fit_range=(0.01, math.inf), scale="inverse")
+    initial_value: float = parameter(0.0, fit_range=(-1, 1), free=False, in_rewards=True)
+    discount: float | None = parameter(None, 0, 1, free=False)
+    temperature: float | None = parameter(
+        None, 0, math.inf, fit_range=(0.01, math.inf), scale="inverse", in_rewards=True
+    )
     epsilon: float | None = parameter(None, 0, 1, free=False)
-    stickiness: float = parameter(0.0, fit_range=(-2, 2), free=False)
+    stickiness: float = parameter(0.0, fit_range=(-2, 2), free=False, in_rewards=True)
 
     values: Floats = table("states", "actions")
     last_choice: Floats = table("states")
@@ -54,7 +56,8 @@ class QLearning(Learner):
             out[action] += epsilon * (1 / self.actions - out[action])
 
     def update(self, state: int, action: int, reward: float, next_state: int, terminated: bool) -> None:
-        future = 0.0 if terminated else self.discount * largest(self.values[next_state])
+        discount = given_or(self.discount, DEFAULT_DISCOUNT if self.states > 1 else 0.0)
+        future = 0.0 if terminated else discount * largest(self.values[next_state])
         surprise = reward + future - self.values[state, action]
         rate = given_or(self.negative_learning_rate, self.learning_rate) if surprise < 0 else self.learning_rate
         self.values[state, action] += rate * surprise

@@ -7,15 +7,32 @@ from typing import Any
 import numpy as np
 
 from wishful_gym import compiled, storage
+from wishful_gym.agents.beliefs import with_beliefs
 from wishful_gym.mdp.model import MDP
+from wishful_gym.mdp.outcomes import is_sparse
 from wishful_gym.world import Layout, TabularWorld, World
+
+REBUILT = {
+    "world",
+    "states",
+    "actions",
+    "seed",
+    "_read",
+    "_bare_states",
+    "_generator",
+    "_chances",
+    "_calls",
+    "_thresholds",
+}
 
 
 def save(agent: Any, path: storage.PathLike) -> None:
     world, keywords = agent.world, agent.parameters()
+    if is_sparse(keywords.get("beliefs")):
+        keywords["beliefs"] = with_beliefs(world.mdp, keywords["beliefs"])
     derived = {field.name for field in dataclasses.fields(agent) if field.metadata.get("constant")}
-    left_out = {"world", "states", "actions", "seed", *keywords, *derived}
-    memory = {name: value for name, value in vars(agent).items() if name not in left_out and name[0] != "_"}
+    left_out = {*REBUILT, *keywords, *derived}
+    memory = {name: value for name, value in vars(agent).items() if name not in left_out}
     for name, value in memory.items():
         if not isinstance(value, np.ndarray | np.generic) and not _survives_json(value):
             raise TypeError(f"cannot save `{name}`: keep memory in arrays, numbers, lists, or dicts with text keys")
@@ -52,7 +69,7 @@ def load(base: Any, path: storage.PathLike) -> Any:
     vars(agent).update(keywords, seed=content["seed"])
     agent.__post_init__(world)
     for key, value in content["memory"].items():
-        if key.startswith("_") or key in ("world", "states", "actions"):
+        if key in REBUILT:
             raise ValueError(f"{path} is not a saved agent, or is damaged")
         setattr(agent, key, value)
     agent._generator.bit_generator.state = content["generator"]

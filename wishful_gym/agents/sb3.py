@@ -42,6 +42,8 @@ def probabilities(model: Any, observations: Any, deterministic: bool) -> Floats:
 
     if hasattr(model.policy, "lstm_actor"):
         raise ValueError("a recurrent policy has no fixed action probabilities")
+    if normaliser := model.get_vec_normalize_env():
+        observations = normaliser.normalize_obs(observations)
     with torch.no_grad():
         tensor = model.policy.obs_to_tensor(observations)[0]
         if is_actor := hasattr(model.policy, "get_distribution"):

@@ -7,18 +7,15 @@ from wishful_gym.compiled.kernels import (
     LANES,
     CannotCompileError,
     Kernel,
-    Parts,
     as_tuple,
     bind,
-    is_library,
-    is_ours,
+    is_outdated,
     kernel,
     lane_room,
     pinned,
-    source_digest,
-    types_of,
 )
-from wishful_gym.compiled.streams import seed_key, skip, substream, uniform
+from wishful_gym.compiled.sources import Parts, is_ours
+from wishful_gym.compiled.streams import as_chance, seed_key, skip, substream, uniform
 from wishful_gym.compiled.threads import aligned, in_parallel, scratch
 
 __all__ = [
@@ -27,19 +24,18 @@ __all__ = [
     "Kernel",
     "Parts",
     "aligned",
+    "as_chance",
     "as_tuple",
     "bind",
     "in_parallel",
-    "is_library",
     "is_ours",
+    "is_outdated",
     "kernel",
     "lane_room",
     "pinned",
     "scratch",
     "seed_key",
     "skip",
-    "source_digest",
     "substream",
-    "types_of",
     "uniform",
 ]

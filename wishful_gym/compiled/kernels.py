@@ -1,38 +1,21 @@
 """Compiling plain functions, and caching the result on disk."""
 
 import functools
-import hashlib
-import sys
 import threading
 from collections.abc import Callable
-from pathlib import Path
-from types import FunctionType, ModuleType
+from types import FunctionType
 from typing import Any
 
 import numpy as np
+
+from wishful_gym.compiled.sources import Parts, digest_of_data, functions_behind, is_ours, named_by, source_digest
 
 Kernel = Callable[..., Any]
 
 LANES = 64  # eight of the widest vectors
 
-_LIBRARIES = {"numpy", "numba", "scipy", "gymnasium", *sys.stdlib_module_names} - {"__main__"}
-_inlined: set[FunctionType] = set()
+_taught: dict[FunctionType, bytes] = {}  # with a digest of the data that a user's function was compiled with
 _inlining = threading.Lock()
-
-
-class Parts(ModuleType):
-    """Named functions for a kernel to close over. Numba reads a module's attributes as it compiles."""
-
-    is_users = False
-    """Whether a user's class shaped them, even if every function is ours."""
-
-    def __init__(self, name: str, **parts: Any) -> None:
-        super().__init__(name)
-        vars(self).update(parts)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        # Numba pickles a closure to key its disk cache, and the key must be equal in every process.
-        return str, (self.__name__,)
 
 
 def kernel(function: Callable[..., Any], *parts: Parts, release_gil: bool = True) -> Kernel:
@@ -45,14 +28,14 @@ def kernel(function: Callable[..., Any], *parts: Parts, release_gil: bool = True
 
     from wishful_gym.compiled import extensions
 
-    called = _called_by(function, set())
+    called = functions_behind(named_by(function))
     with _inlining:
-        for helper in called - _inlined:
+        for helper in set(called) - _taught.keys():
             if helper is lane_room:
                 extensions.teach_as_stack_room(helper, LANES)
             else:
                 extensions.teach(helper, trusted=is_ours(helper))
-            _inlined.add(helper)
+            _taught[helper] = _data_behind(helper)
 
     # The name picks the cache file. Numba alone would miss a change in a helper from another file.
     function.__qualname__ = "_".join([function.__name__, *(part.__name__ for part in parts), source_digest()])
@@ -64,21 +47,24 @@ def kernel(function: Callable[..., Any], *parts: Parts, release_gil: bool = True
     return compiled
 
 
+def is_outdated(parts: Parts) -> bool:
+    """Whether a user's function among the parts reads a global that has changed since Numba froze it."""
+    return any(_taught[it] != _data_behind(it) for it in functions_behind([parts]) if it in _taught)
+
+
+def _data_behind(function: FunctionType) -> bytes:
+    return b"" if is_ours(function) else digest_of_data(named_by(function))
+
+
 def bind(compiled: Any, *example: Any) -> Kernel:
     """Return the kernel's entry point for arguments of these very types, which skips Numba's dispatch."""
     import numba
 
     try:
-        entry: Kernel = compiled.compile(types_of(example))
-    except (numba.core.errors.NumbaError, numba.core.errors.UnsupportedBytecodeError) as error:
+        entry: Kernel = compiled.compile(tuple(map(numba.typeof, example)))
+    except (numba.core.errors.NumbaError, numba.core.errors.UnsupportedBytecodeError, NotImplementedError) as error:
         raise CannotCompileError(str(error)) from error
     return entry
-
-
-def types_of(values: tuple[Any, ...]) -> tuple[Any, ...]:
-    import numba
-
-    return tuple(map(numba.typeof, values))
 
 
 class CannotCompileError(TypeError):
@@ -115,27 +101,3 @@ def as_tuple() -> Kernel:
 def lane_room() -> Any:
     """Return room for LANES floats. In a kernel it is on the stack, from where the compiler moves it to registers."""
     return np.empty(LANES)
-
-
-def is_ours(thing: Any) -> bool:
-    return str(thing.__module__).partition(".")[0] == "wishful_gym"
-
-
-def is_library(thing: Any) -> bool:
-    return str(thing.__module__).partition(".")[0] in _LIBRARIES
-
-
-def _called_by(function: Any, found: set[FunctionType]) -> set[FunctionType]:
-    named = [function.__globals__.get(name) for name in function.__code__.co_names]
-    for value in named + [cell.cell_contents for cell in function.__closure__ or ()]:
-        for part in vars(value).values() if isinstance(value, Parts) else [value]:
-            if isinstance(part, FunctionType) and not is_library(part) and part not in found:
-                found.add(part)
-                _called_by(part, found)
-    return found
-
-
-@functools.cache
-def source_digest() -> str:
-    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]

@@ -15,12 +15,12 @@ def seed_key(seed: int | None) -> np.uint64:
     return np.uint64(sequence.generate_state(1, np.uint64)[0])
 
 
-def skip(key: Any, draws: int = 1) -> Any:
+def skip(key: Any, draws: Any = 1) -> Any:
     """Return the key of the same stream without its first draws."""
     return key + np.uint64(draws) * _GAMMA
 
 
-def substream(key: Any, index: int) -> Any:
+def substream(key: Any, index: Any) -> Any:
     """Return output number `index` of SplitMix64 seeded with `key`: random bits, or a further key."""
     bits = skip(key, index + 1)
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
@@ -28,6 +28,10 @@ def substream(key: Any, index: int) -> Any:
     return bits ^ (bits >> np.uint64(31))
 
 
+def as_chance(bits: Any) -> Any:
+    return np.int64(bits >> np.uint64(11)) * 2.0**-53
+
+
 def uniform(key: np.uint64, index: int) -> float:
     """Return draw number `index` of a stream, in [0, 1). It depends on no earlier draw and on no thread."""
-    return float(np.int64(substream(key, index) >> np.uint64(11))) * 2.0**-53
+    return float(as_chance(substream(key, index)))

@@ -1,6 +1,7 @@
 """The Gymnasium env that every world shares."""
 
 from collections import deque
+from collections.abc import Iterator
 from typing import Any, NamedTuple, NoReturn
 
 import gymnasium as gym
@@ -61,6 +62,8 @@ class WorldEnv(gym.Env[Any, Any]):
         self._move = rule.move
         self._tables = self._tables_for_python()
         self._chances: list[float] = []
+        self.luck: Iterator[list[float]] | None = None
+        """Lists of chances, each used from its end, to take in place of `np_random`'s."""
         self._marks: list[int] = []
         self._past = Past()
         # Only the last step needs more than the bare rule, unless every step is kept for drawing.
@@ -159,5 +162,5 @@ class WorldEnv(gym.Env[Any, Any]):
         return self._blanks
 
     def _more_chances(self) -> list[float]:
-        self._chances = draw_chances(self.np_random)
+        self._chances = next(self.luck) if self.luck else draw_chances(self.np_random)
         return self._chances

@@ -92,8 +92,7 @@ def job_markets(
         action_names=("keep", "quit"),
         beliefs=BELIEFS if is_the_papers else None,
     )
-    mdp.batch_shape, mdp.salaries = (markets,), salaries  # a batch, even if of one
-    return mdp
+    return mdp.as_batch()
 
 
 class CareerEnv(MDPEnv):

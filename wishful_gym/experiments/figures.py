@@ -13,10 +13,7 @@ MOST_LINES = 12
 def draw(plan: Plan, table: pd.DataFrame, folder: Path) -> None:
     """Draw returns along one varied parameter, and gains over two, if the sweep is small enough to read."""
     spec = plan.spec
-    of_agents, of_worlds = (
-        list(dict.fromkeys(name for entry in entries for name in entry.vary if name in table))
-        for entries in (spec.agents, spec.worlds)
-    )
+    of_agents, of_worlds = _varied(spec.agents, "agent", table), _varied(spec.worlds, "world", table)
     numeric = [name for name in of_agents + of_worlds if pd.api.types.is_numeric_dtype(table[name])]
     if not numeric:
         return
@@ -38,6 +35,11 @@ def draw(plan: Plan, table: pd.DataFrame, folder: Path) -> None:
         rows = rows.assign(panel=_describe(rows, ["world", *of_worlds, "agent", *of_agents], [x, y]))
         if 0 < rows["panel"].nunique() <= plots.MOST_PANELS and not rows.duplicated([x, y, "panel"]).any():
             style.save(plots.heat_map(rows, x, y, panel="panel"), folder / "gains")
+
+
+def _varied(entries: list[Any], owner: str, table: pd.DataFrame) -> list[str]:
+    names = (f"{owner}_{name}" if f"{owner}_{name}" in table else name for entry in entries for name in entry.vary)
+    return [name for name in dict.fromkeys(names) if name in table]
 
 
 def _describe(rows: pd.DataFrame, columns: list[str], leaving_out: list[str]) -> list[str]:

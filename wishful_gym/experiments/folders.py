@@ -47,8 +47,10 @@ def claim(
             if found.get("kind") != kind:
                 raise FileExistsError(other)
             storage.check_format(manifest, kind, found)
-            if found.get("spec") != json.loads(text)["spec"] and not extends():
-                raise FileExistsError(other)
+            old, new = dict(found.get("spec", {})), json.loads(text)["spec"]
+            if old != new and not extends():
+                changed = ", ".join(key for key in old | new if old.get(key) != new.get(key))
+                raise FileExistsError(f"{folder} holds other results, which differ in {changed}: choose another folder")
         storage.write_text(manifest, text + "\n")
         yield folder
     finally:

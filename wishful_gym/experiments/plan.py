@@ -17,11 +17,10 @@ from wishful_gym.agents import Agent
 from wishful_gym.agents.parameters import parameters_of
 from wishful_gym.envs.sampled_job_market import SampledJobMarketEnv, check_size
 from wishful_gym.experiments import catalog
-from wishful_gym.experiments.spec import AgentEntry, Entry, Spec, SpecError, WorldEntry
+from wishful_gym.experiments.spec import BYTES_PER_ROW, AgentEntry, Entry, Spec, SpecError, WorldEntry
 from wishful_gym.zoo import ALGORITHMS
 
 UNBIASED = {"bias": 0, "value_bias": 0, "beliefs": "realistic"}
-BYTES_PER_ROW = 2_000
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,6 +12,9 @@ import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from wishful_gym import checks, storage
+from wishful_gym.experiments.calls import parse_call
+
+BYTES_PER_ROW = 2_000
 
 
 class SpecError(ValueError):
@@ -21,15 +24,24 @@ class SpecError(ValueError):
 def _listed(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
+    if isinstance(value, range):
+        checks.fits_in_memory(f"a sweep of {len(value):,} cells", len(value) * BYTES_PER_ROW)
     return list(value) if isinstance(value, range | tuple) else value
 
 
 def _entries(key: str) -> BeforeValidator:
-    """Let a lone entry stand for a list of one, and a bare name for an entry."""
+    """Let a lone entry stand for a list of one, and a name or a call for an entry."""
+
+    def as_entry(entry: Any) -> Any:
+        if isinstance(entry, Mapping):
+            return dict(entry)
+        if not isinstance(entry, str | type):
+            raise ValueError(f"each must be a name or a dict with `{key}` and keywords")
+        name, keywords = parse_call(entry) if isinstance(entry, str) else (entry, {})
+        return {key: name, **keywords}
 
     def expand(value: Any) -> Any:
-        entries = value if isinstance(value, list | tuple) else [value]
-        return [{key: entry} if isinstance(entry, str | type) else entry for entry in entries]
+        return list(map(as_entry, value if isinstance(value, list | tuple) else [value]))
 
     return BeforeValidator(expand)
 
@@ -105,7 +117,17 @@ def read(path: storage.PathLike) -> dict[str, Any]:
     if "kind" in content and path.suffix == ".json":
         storage.check_format(path, "run", content)
         return dict(content["spec"])
-    return content
+    return {key: _beside(path.parent, value) if key == "agents" else value for key, value in content.items()}
+
+
+def _beside(folder: Path, agents: Any) -> Any:
+    """Let an agent's file be found beside the spec that names it."""
+    if isinstance(agents, list):
+        return [_beside(folder, entry) for entry in agents]
+    if isinstance(agents, dict) and "name" in agents:
+        return agents | {"name": _beside(folder, agents["name"])}
+    file, found, rest = agents.partition(".py:") if isinstance(agents, str) else ("", "", "")
+    return f"{folder / file}.py:{rest}" if found and (folder / f"{file}.py").is_file() else agents
 
 
 def _describe(error: Any) -> str:
@@ -116,4 +138,6 @@ def _describe(error: Any) -> str:
     if error["type"] == "missing":
         near = checks.nearest(str(last), error["input"]) if parents else None
         return f"{place} is missing" + (f"; did you mean {last!r} for {near!r}?" if near else "")
-    return f"{place}: {error['msg'].replace('Input should', 'must')}, not {error['input']!r}"
+    return (
+        f"{place}: {error['msg'].replace('Input should', 'must').removeprefix('Value error, ')}, not {error['input']!r}"
+    )

@@ -9,8 +9,10 @@ from pathlib import Path
 from typing import Any
 
 import cloudpickle
+import gymnasium as gym
 
-from wishful_gym import compiled, storage
+from wishful_gym import storage
+from wishful_gym.compiled import sources
 from wishful_gym.experiments import catalog
 from wishful_gym.experiments.cells import Cell, Score
 from wishful_gym.experiments.folders import to_json, versions
@@ -38,11 +40,12 @@ class Store:
             content = storage.read_archive(self._path(cell), "cell")
         except (FileNotFoundError, ValueError):  # a damaged cell is simply scored again
             return None
-        return Score(content["samples"], content["facts"]) if content["code"] == self._code_of(cell) else None
+        is_current = content["code"] == self._code_of(cell) and (content["logged"] or not self._tensorboard)
+        return Score(content["samples"], content["facts"]) if is_current else None
 
     def write(self, cell: Cell, score: Score) -> None:
-        content = {"cell": str(cell), "code": self._code_of(cell), "samples": score.samples, "facts": score.facts}
-        storage.write_archive(self._path(cell), "cell", content)
+        content = {"cell": str(cell), "code": self._code_of(cell), "logged": self._tensorboard}
+        storage.write_archive(self._path(cell), "cell", content | {"samples": score.samples, "facts": score.facts})
 
     def fresh_log_folder(self, cell: Cell) -> Path | None:
         """Return where the cell's TensorBoard run goes, rid of what an interrupted attempt left there."""
@@ -70,12 +73,28 @@ def _digest_of_setting(setting: Setting) -> str:
 
 
 def _digest_of_code(env_id: str, agent: Any) -> str:
-    sources = [compiled.source_digest().encode(), to_json(versions()).encode()]
+    spec = gym.spec(env_id.rpartition(":")[2])
+    registered = [
+        spec.entry_point,
+        spec.max_episode_steps,
+        *spec.kwargs,
+        *spec.kwargs.values(),
+        *spec.additional_wrappers,
+    ]
+    parts = [sources.source_digest().encode(), to_json(versions()).encode(), sources.digest_of_data(registered)]
     for kind in (catalog.find_world(env_id), agent):
         for ancestor in getattr(kind, "__mro__", ()):
-            if not compiled.is_ours(ancestor) and not compiled.is_library(ancestor):
-                sources.append(_source_of(ancestor))
-    return _digest(b"".join(sources))
+            if not sources.is_ours(ancestor) and not sources.is_library(ancestor):
+                parts += [_source_of(ancestor), _data_of(ancestor)]
+    return _digest(b"".join(parts))
+
+
+def _data_of(kind: type) -> bytes:
+    """Return a digest of a user's class attributes and of the globals that its methods read."""
+    members = [getattr(it, "__func__", getattr(it, "fget", it)) for it in vars(kind).values()]
+    functions = [function for function in sources.functions_behind(members) if not sources.is_ours(function)]
+    attributes = [value for name, value in vars(kind).items() if not name.startswith(("__", "_abc"))]
+    return sources.digest_of_data([*attributes, *(it for function in functions for it in sources.named_by(function))])
 
 
 def _source_of(kind: type) -> bytes:

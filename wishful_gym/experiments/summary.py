@@ -12,6 +12,9 @@ from wishful_gym.simulation.result import Estimate
 
 MEASURES = ("return", "share", "final_return", "deterministic_return", "information", "moving")
 WITH_INTERVAL = ("return", "gain")
+TAKEN = {"world", "agent", "method", "n", "optimum", "gap", "timesteps", "baseline", "samples"} | {
+    name + suffix for name in (*MEASURES, "gain", "share_gain") for suffix in ("", "_se", "_low", "_high")
+}
 
 
 def pooled(trainings: list[Score]) -> Score:
@@ -21,8 +24,10 @@ def pooled(trainings: list[Score]) -> Score:
 
 
 def names(world: Setting, agent: Setting) -> dict[str, Any]:
-    own = {f"agent_{name}" if name in world.columns else name: value for name, value in agent.columns.items()}
-    return {"world": world.label, **world.columns, "agent": agent.label, **own}
+    """Return the columns that say what a row is. A keyword whose name is taken gets its owner's as a prefix."""
+    of_world = {f"world_{name}" if name in TAKEN else name: value for name, value in world.columns.items()}
+    own = {f"agent_{name}" if name in TAKEN or name in of_world else name: it for name, it in agent.columns.items()}
+    return {"world": world.label, **of_world, "agent": agent.label, **own}
 
 
 def measures(score: Score) -> dict[str, Any]:

@@ -2,7 +2,6 @@
 
 import functools
 import json
-import threading
 from typing import Any
 
 import numpy as np
@@ -19,18 +18,17 @@ from wishful_gym.experiments import catalog
 from wishful_gym.experiments.cells import Cell, Progress, Score, Stage, measure
 from wishful_gym.experiments.logs import Log
 from wishful_gym.simulation.exact import expected_return
+from wishful_gym.simulation.plain_loop import GLOBAL_GENERATORS
 from wishful_gym.simulation.result import Estimate
 
 CHECKPOINTS, PICTURES = 40, 4
-# Stable-Baselines3 draws from the global generators, so trainings cannot share a process.
-_global_generators = threading.Lock()
 
 
 def train_and_score(cell: Cell, stage: Stage, log: Log, progress: Progress) -> Score:
     if cell.world.markets:
         raise ValueError(f"{cell.agent.kind} trains in one world, not in a batch of markets: vary market_seed")
     settings = catalog.training_settings(cell.agent.kind, cell.world.kind, cell.agent.keywords)
-    with _global_generators:
+    with GLOBAL_GENERATORS:  # Stable-Baselines3 draws from them
         threads = torch.get_num_threads()
         torch.set_num_threads(1)  # faster for networks this small, and the same on any machine
         try:

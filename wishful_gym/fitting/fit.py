@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -17,7 +17,7 @@ from wishful_gym.experiments import catalog, folders
 from wishful_gym.fitting import search
 from wishful_gym.fitting.likelihoods import Likelihood, likelihood_of, log_likelihoods
 from wishful_gym.fitting.models import Agents, Free, Model, models_for, parse_agents
-from wishful_gym.fitting.reading import Column
+from wishful_gym.fitting.reading import Column, Source
 from wishful_gym.fitting.trials import Trials, read_trials
 from wishful_gym.mdp.model import MDP
 from wishful_gym.simulation.exact import can_be_scored_exactly
@@ -81,7 +81,7 @@ class Fit:
 
 
 def fit(
-    trials: PathLike | pd.DataFrame,
+    trials: Source,
     agents: Agents,
     *,
     fixed: Mapping[str, Any] | None = None,
@@ -89,6 +89,7 @@ def fit(
     env: Env | MDP | str | None = None,
     where: Mapping[str, Any] | None = None,
     count_from: int | None = None,
+    missing: Sequence[Any] | None = None,
     starts: int = 10,
     held_out: float = 0.3,
     seed: int = 0,
@@ -99,13 +100,14 @@ def fit(
     """Fit each agent to each participant's choices by maximum likelihood.
 
     Args:
-        trials: a CSV file or a DataFrame, with a row for each trial.
+        trials: a CSV file, a list of them, or a DataFrame, with a row for each trial.
         agents: classes, names, or calls such as "QLearning(negative_learning_rate=free)".
         fixed: values for parameters, in every agent that has them.
         free: further parameters to estimate, as names or as {name: (low, high)}.
         env: the world that was played. A planner needs one, and takes `JobMarket-v0` by default.
         where: keep only rows with these values, as {column: value or values}.
         count_from: 0 or 1, where numbered states, actions or times could count from either.
+        missing: the choices that mark a missed trial, besides an empty or NA one. [] says that there are none.
         starts: how many points the optimiser starts from.
         held_out: the last part of each participant's choices, which a second fit must predict. 0 skips that.
         out: a folder for the tables and a report page.
@@ -118,9 +120,10 @@ def fit(
         default_env="JobMarket-v0" if plans else None,
         columns=columns,
         where=where,
+        missing=missing,
         count_from=None if count_from is None else checks.whole("count_from", count_from, 0, 1),
     )
-    models = models_for(agents, fixed or {}, free, world_of(data.env).layout)
+    models = models_for(agents, fixed or {}, free, world_of(data.env))
     options = (
         checks.whole("starts", starts, 1, 10_000),
         checks.number("held_out", held_out, 0, 0.9),
@@ -165,7 +168,7 @@ def fit_models(
         progress((len(probabilities) + part) / len(likelihoods))
 
     for likelihood in likelihoods:
-        model, predicted = likelihood.model, []
+        model, held, predicted = likelihood.model, likelihood.model.held, []
         found = _search(likelihood, people + early, starts, seed, report)
         for who, (subject, choices) in enumerate(data.by_subject.items()):
             predicted.append(likelihood.probabilities(found[who].values, choices))
@@ -185,7 +188,6 @@ def fit_models(
                 "held_out_chance_log_likelihood": guess * count if count else math.nan,
                 "impossible_choices": int(np.isinf(logs).sum()),
             }
-            held = {name: value for name, value in model.fixed.items() if np.isscalar(value)}
             rows.append({"subject": subject, "agent": model.label, **scores, **held, **found[who].columns})
         probabilities[model.label] = np.concatenate(predicted)
     table = _with_criteria(pd.DataFrame(rows))

@@ -77,8 +77,8 @@ class CompiledLikelihood(Likelihood):
         super().__init__(model, env)
         self._agent, self._names = agent, form_of(type(agent)).settings
         self._kernels = _kernels(form_of(type(agent)).parts)
-        spans = [[self._names.index(name), it.low, it.high, it.scale] for name, it in model.free.items()]
-        self._spans = np.array(spans, float).reshape(-1, 4)
+        spans = [[self._names.index(name), it.low, it.high, it.scale, it.unit] for name, it in model.free.items()]
+        self._spans = np.array(spans, float).reshape(-1, 5)
 
     def probabilities(self, values: dict[str, float], choices: np.ndarray) -> Floats:
         workspace, rows = self._workspace(), np.zeros((len(choices), self.layout.actions))
@@ -105,9 +105,17 @@ def likelihood_of(model: Model, env: Any) -> Likelihood:
     if minds[0] and minds[1] and not any(span.whole for span in model.free.values()):
         # The loop changes parameters without calling `prepare` again, so nothing it works out may depend on them.
         constants = zip(minds[0].fixed[1], minds[1].fixed[1], strict=True)
-        if all(np.array_equal(*pair) for pair in constants):
+        if all(np.array_equal(*pair) for pair in constants) and all(map(_is_as_begun, agents)):
             return CompiledLikelihood(model, env, agents[0])
     return Likelihood(model, env)
+
+
+def _is_as_begun(agent: Learner) -> bool:
+    """Whether `begin` alone fills a newborn's tables, since that is all that the loop calls."""
+    names = form_of(type(agent)).tables
+    twin = agent.with_tables([np.zeros_like(getattr(agent, name)) for name in names])
+    twin.begin()
+    return all(np.array_equal(getattr(agent, name), getattr(twin, name), equal_nan=True) for name in names)
 
 
 def policy_probabilities(agent: PolicyAgent, choices: np.ndarray) -> Floats:
@@ -153,8 +161,10 @@ def _kernels(agent: compiled.Parts) -> tuple[compiled.Kernel, compiled.Kernel]:
         for nudged in range(-1, len(gradient)):
             step = -NUDGE if positions[nudged] > 0.5 else NUDGE
             for index in range(len(positions)):
-                setting, low, high, scale = spans[index]
-                workspace[0][int(setting)] = value_at(positions[index] + step * (index == nudged), low, high, scale)
+                setting, low, high, scale, unit = spans[index]
+                workspace[0][int(setting)] = value_at(
+                    positions[index] + step * (index == nudged), low, high, scale, unit
+                )
             loss = shared.replay(workspace, choices, rows)
             if nudged < 0:
                 here = loss

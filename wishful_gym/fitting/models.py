@@ -13,15 +13,16 @@ from wishful_gym.agents.parameters import SCALES, Parameter, parameters_of
 from wishful_gym.checks import Floats
 from wishful_gym.experiments import catalog
 from wishful_gym.experiments.calls import parse_call
-from wishful_gym.world import Layout
+from wishful_gym.world import World
 
 LINEAR, LOG, INVERSE, RATE = range(len(SCALES))
 Agents = str | type | Sequence[str | type]
 Free = Iterable[str] | Mapping[str, tuple[float, float] | None]
 
 
-def value_at(position: float, low: float, high: float, scale: int) -> float:
+def value_at(position: float, least: float, most: float, scale: int, unit: float) -> float:
     """Return a parameter's value at a position in [0, 1] along its range. Optimisers see only positions."""
+    low, high = least / unit, most / unit
     if scale == LOG:
         value = low * math.exp(position * math.log(high / low))
     elif scale == INVERSE:  # even in log(1 + 1 / value), which reaches an infinite value
@@ -31,7 +32,7 @@ def value_at(position: float, low: float, high: float, scale: int) -> float:
         value = low + math.expm1(position * math.log(101)) / 100 * (high - low)
     else:
         value = low + position * (high - low)
-    return min(max(value, low), high)
+    return min(max(value * unit, least), most)
 
 
 @dataclass(frozen=True)
@@ -40,11 +41,12 @@ class Range:
     high: float
     scale: int = LINEAR
     whole: bool = False
+    unit: float = 1.0
 
     def at(self, position: float) -> float:
         if position in (0, 1):
             return (int if self.whole else float)(self.high if position else self.low)
-        value = value_at(float(position), self.low, self.high, self.scale)
+        value = value_at(float(position), self.low, self.high, self.scale, self.unit)
         return round(value) if self.whole else value
 
 
@@ -62,6 +64,12 @@ class Model:
         """Like `values`, with rates spread evenly, as a population's might be."""
         even = {name: replace(span, scale=LINEAR) if span.scale == RATE else span for name, span in self.free.items()}
         return replace(self, free=even).values(positions)
+
+    @property
+    def held(self) -> dict[str, Any]:
+        """Every single value that is not estimated, defaults included."""
+        defaults = catalog.agent_keywords(self.kind) or {}
+        return {name: it for name, it in (defaults | self.fixed).items() if name not in self.free and np.isscalar(it)}
 
     def build(self, env: Any, values: Mapping[str, float]) -> Any:
         return self.kind(env, **self.fixed, **values)
@@ -81,7 +89,7 @@ def parse_agents(agents: Agents) -> list[tuple[str, Any, dict[str, Any]]]:
     return found
 
 
-def models_for(agents: Agents, fixed: Mapping[str, Any], free: Free, layout: Layout) -> list[Model]:
+def models_for(agents: Agents, fixed: Mapping[str, Any], free: Free, world: World) -> list[Model]:
     """Return the models. `fixed` and `free` apply to every agent that has the parameter, unless it says otherwise."""
     parsed = parse_agents(agents)
     ranges = dict(free) if isinstance(free, Mapping) else dict.fromkeys([free] if isinstance(free, str) else free)
@@ -105,17 +113,19 @@ def models_for(agents: Agents, fixed: Mapping[str, Any], free: Free, layout: Lay
         }
         wanted |= freed | {name: span for name, span in ranges.items() if names is None or name in names}
         spans = {
-            name: _range(name, span, declared.get(name), layout) for name, span in wanted.items() if name not in held
+            name: _range(name, span, declared.get(name), world) for name, span in wanted.items() if name not in held
         }
         models.append(Model(label, kind, held, spans))
     return models
 
 
-def _range(name: str, given: tuple[float, float] | None, declared: Parameter | None, layout: Layout) -> Range:
+def _range(name: str, given: tuple[float, float] | None, declared: Parameter | None, world: World) -> Range:
     declared = declared or Parameter(None, float)
     if declared.kind not in (float, int):
         raise ValueError(f"{name} is not a number, so it cannot be free: fit one agent for each of its values")
-    span = given or declared.fit_range
+    layout, rewards = world.layout, world.reward_values if declared.in_rewards else None
+    unit = 1.0 if rewards is None else float(np.abs(rewards).max()) or 1.0
+    span = given or (declared.fit_range and (unit * declared.fit_range[0], unit * declared.fit_range[1]))
     if given is None and name == "horizon":
         span = (1, layout.steps or 1)
     elif given is None and span and name == "slip":
@@ -126,4 +136,4 @@ def _range(name: str, given: tuple[float, float] | None, declared: Parameter | N
     scale = SCALES.index(declared.scale) if low > 0 or declared.scale == "rate" else LINEAR
     if not low <= high or (math.isinf(high) and scale != INVERSE):
         raise ValueError(f"the range of {name} must be finite and rise, not {low} to {high}")
-    return Range(low, high, scale, declared.kind is int)
+    return Range(low, high, scale, declared.kind is int, unit)

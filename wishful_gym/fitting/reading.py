@@ -1,7 +1,9 @@
 """A trial file as a table of text, with its columns found by name and its rows known by line."""
 
 import csv
+import os
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -27,20 +29,26 @@ NAMES = {
     "world": ("world",),
 }
 MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "<na>")
+PER_FILE = 10**10  # a row is numbered by its file times this, plus its line
 Column = str | Sequence[str] | None
+Source = PathLike | Sequence[PathLike] | pd.DataFrame
 
 
 class Sheet:
-    """The rows of a file or DataFrame. Every cell is stripped text, and a missing one is empty."""
+    """The rows of a DataFrame, or of one or more files. Every cell is stripped text, and a missing one is empty."""
 
-    def __init__(self, source: PathLike | pd.DataFrame) -> None:
-        is_file = not isinstance(source, pd.DataFrame)
-        cells = _read(Path(source)) if not isinstance(source, pd.DataFrame) else _as_text(source)
-        self.unit = f"{source}, line" if is_file else "row"
+    def __init__(self, source: Source) -> None:
+        self._paths: list[Path] = []
+        if isinstance(source, pd.DataFrame):
+            levels = [name for name in source.index.names if name is not None and name not in source]
+            cells = source.reset_index(levels).reset_index(drop=True).dropna(how="all").astype(object)
+        else:
+            self._paths = [Path(source)] if isinstance(source, str | os.PathLike) else list(map(Path, source))
+            cells = _read_all(self._paths)
         self.cells = cells.apply(lambda column: by_value(column, _clean))
 
     def place(self, row: int) -> str:
-        return f"{self.unit} {row}"
+        return f"{self._paths[row // PER_FILE]}, line {row % PER_FILE}" if self._paths else f"row {row}"
 
     def refuse(self, bad: "pd.Series[bool]", problem: str, values: "pd.Series[str] | None" = None) -> None:
         """Raise for the first bad row, if there is one."""
@@ -102,7 +110,7 @@ def by_value(column: "pd.Series[Any]", function: Any) -> "pd.Series[Any]":
 
 def canonical(text: str) -> str:
     """Return one spelling for a label or a number, so that "Left" is "left" and "1.0" is "1"."""
-    number = _number(text)
+    number = _number(text := unicodedata.normalize("NFKC", text))
     return f"{number:.15g}" if np.isfinite(number) else text.strip().casefold()
 
 
@@ -123,13 +131,24 @@ def _key(name: Any) -> str:
     return re.sub(r"[\s_.-]", "", str(name).casefold())
 
 
-def _as_text(table: pd.DataFrame) -> pd.DataFrame:
-    return table.reset_index(drop=not any(table.index.names)).dropna(how="all").astype(object)
+def _read_all(paths: list[Path]) -> pd.DataFrame:
+    """Return the files' rows as one table. Where no column names the subject, each of several files is one."""
+    if not paths:
+        raise ValueError("give at least one trial file")
+    checks.fits_in_memory(f"reading {paths[0]}", 60 * sum(path.stat().st_size for path in paths))
+    tables = [_read(path) for path in paths]
+    keys = list(map(_key, tables[0]))
+    for number, (path, table) in enumerate(zip(paths, tables, strict=True)):
+        if list(map(_key, table)) != keys:
+            raise ValueError(f"{path} does not have the columns of {paths[0]}, in their order")
+        table.index, table.columns = table.index + number * PER_FILE, tables[0].columns[: len(keys)]
+        if len(paths) > 1 and not set(keys) & set(NAMES["subject"]):
+            table["subject"] = str(path)
+    return pd.concat(tables)
 
 
 def _read(path: Path) -> pd.DataFrame:
-    checks.fits_in_memory(f"reading {path}", 60 * path.stat().st_size)
-    hint = "If a title or an empty line stands above the column names, delete it."
+    hint = "Line 1 must name every column: delete a title or a `sep=` line, and from R write with row.names=FALSE."
     try:
         rows = pd.read_csv(
             path,

@@ -44,6 +44,7 @@ class Recovery:
                 {
                     "agent": agent,
                     "parameter": name,
+                    "estimates": fitted.count(),
                     "rank_correlation": true.corr(fitted, "spearman") if varies else np.nan,
                     "median_error": (fitted - true).abs().median(),
                     "on_plateau": part["fitted"].isna().mean(),
@@ -77,12 +78,12 @@ def recover(
     if env is None:
         env = "JobMarket-v0" if any(issubclass(kind, Planner) for _, kind, _ in parse_agents(agents)) else BANDIT
     truth = catalog.make_world(env) if isinstance(env, str) else env
-    models = models_for(agents, fixed or {}, free, layout := world_of(truth).layout)
+    models = models_for(agents, fixed or {}, free, world := world_of(truth))
     count = checks.whole("participants", participants, 1) * checks.whole("episodes", episodes, 1) * len(models)
-    checks.fits_in_memory(f"the trials of {count:,} episodes", 1000 * count * (layout.steps or 1))
+    checks.fits_in_memory(f"the trials of {count:,} episodes", 1000 * count * (world.layout.steps or 1))
     checks.whole("starts", starts, 1, 10_000)
-    world = env if isinstance(env, str | MDP) else str(getattr(env.unwrapped.spec, "kwargs", env))
-    spec = {"env": world, "agents": describe(models), "participants": participants, "episodes": episodes}
+    task = env if isinstance(env, str | MDP) else str(getattr(env.unwrapped.spec, "kwargs", env))
+    spec = {"env": task, "agents": describe(models), "participants": participants, "episodes": episodes}
     with (
         nullcontext()
         if out is None

@@ -41,7 +41,7 @@ def write_fit(fit: Any, folder: Path) -> None:
         "held_out_chance_log_likelihood",
     ]
     people = {
-        agent: rows.drop(columns=shared).replace("", np.nan).dropna(axis=1, how="all").head(MOST_ROWS)
+        agent: rows.drop(columns=shared).mask(lambda it: it == "").dropna(axis=1, how="all").head(MOST_ROWS)
         for agent, rows in fit.table.groupby("agent", sort=False)
     }
     page = {"title": "Agents fitted to choices", "fit": fit, "figures": figures, "people": people, "most": MOST_ROWS}

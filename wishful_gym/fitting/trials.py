@@ -11,9 +11,9 @@ import pandas as pd
 from wishful_gym import checks
 from wishful_gym.checks import Ints
 from wishful_gym.experiments import catalog
-from wishful_gym.fitting.reading import NAMES, Column, Sheet, by_value, canonical
+from wishful_gym.fitting import labels
+from wishful_gym.fitting.reading import NAMES, PER_FILE, Column, Sheet, Source, by_value, canonical
 from wishful_gym.mdp.model import MDP
-from wishful_gym.storage import PathLike
 from wishful_gym.world import Layout, World, world_of
 from wishful_gym.wrappers import Env
 
@@ -53,35 +53,43 @@ class Trials:
 
 
 def read_trials(
-    source: PathLike | pd.DataFrame,
+    source: Source,
     *,
     env: Env | MDP | None = None,
     default_env: str | None = None,
     columns: Mapping[str, Column] | None = None,
     where: Mapping[str, Any] | None = None,
     count_from: int | None = None,
+    missing: Sequence[Any] | None = None,
 ) -> Trials:
     sheet = Sheet(source)
     sheet.select(where or {})
     found = _find_columns(sheet, columns or {})
+    env = env if env is not None else _env_named(found.get("world"), default_env)
+    world = None if env is None else world_of(env)
+    if missing is not None:
+        found["action"] = labels.without_missed(found["action"], missing)
+    elif world is None:
+        labels.refuse_stray_choices(sheet, found["action"], found.get("reward"))
     chosen = found["action"] != ""
     if not chosen.any():
         raise ValueError("there are no choices to fit")
     for role in ("subject", "block", "episode", "state", "next_state"):
         if role in found:
             sheet.refuse((found[role] == "") & (chosen | (role in ("subject", "block"))), f"the {role} is empty")
-    env = env if env is not None else _env_named(found.get("world"), default_env)
-    world = None if env is None else world_of(env)
 
     rows = _in_order(sheet, found)
     seen = pd.concat([found.get(role, pd.Series("", rows.index))[rows.index] for role in ("state", "next_state")])
     if "state" not in found and world and world.layout.states > 1:
         raise ValueError("no column holds the state, which this world needs: name it with --state")
-    states, state_names = _numbered(sheet, seen, "state", world.state_names if world else None, count_from)
-    rows["action"], action_names = _numbered(
+    states, state_names = labels.numbered(sheet, seen, "state", world.state_names if world else None, count_from)
+    rows["action"], action_names = labels.numbered(
         sheet, found["action"][rows.index], "action", world.action_names if world else None, count_from
     )
     rows["state"], given_next = np.split(states if "state" in found else 0 * states, 2)
+    if world is None:
+        states, actions = rows["state"].to_numpy(), rows["action"].to_numpy()
+        rows["action"], action_names = labels.options_within_states(states, actions, action_names)
     if world is None and len(action_names) < 2:
         raise ValueError(f"every choice is {action_names[0]!r}, so the other actions are unknown: give the env")
 
@@ -89,7 +97,7 @@ def read_trials(
         return pd.Series(sheet.numbers(found[role], chosen), chosen.index) if role in found else otherwise
 
     episodes = rows.groupby(["subject", "block", "episode"], sort=False)
-    rows["reward"], rows["line"] = numbers("reward", 0.0), rows.index
+    rows["reward"], rows["line"] = numbers("reward", 0.0), rows.index % PER_FILE
     # With no record of where a choice led, each trial stands alone, as in a bandit task.
     rows["terminated"] = numbers("terminated", "next_state" not in found) != 0
     following = episodes["state"].shift(-1).where(lambda it: it >= 0).fillna(rows["state"])
@@ -128,8 +136,17 @@ def _find_columns(sheet: Sheet, given: Mapping[str, Column]) -> dict[str, "pd.Se
     listed = f"The columns, read from the first line that is not a title, are: {', '.join(map(str, sheet.cells))}"
     if "action" not in found:
         raise ValueError(f"no column holds the choices: name it with --action. {listed}")
-    if "subject" not in found and len(sheet.cells.columns) > len(found) and "trial" not in found:
-        raise ValueError(f"no column says whose choices these are: name it with --subject. {listed}")
+    if "subject" in found:
+        if len(sheet.cells) > 1 and found["subject"].is_unique:
+            raise ValueError(f"{found['subject'].name} differs in every row: name the subject with --subject. {listed}")
+        return found
+    used = {column.name for column in found.values()} | taken
+    unused = [column for name, column in sheet.cells.items() if name not in used]
+    # Trial numbers that restart would expose pooled people. Where they run on, a column in long stretches may.
+    stretches = [it for it in unused if 1 < (it != it.shift()).sum() == it.nunique() <= len(it) / 5]
+    if stretches or (unused and "trial" not in found):
+        hint = f", or if {stretches[0].name} splits one person's trials, with --block" if stretches else ""
+        raise ValueError(f"no column says whose choices these are: name it with --subject{hint}. {listed}")
     return found
 
 
@@ -173,27 +190,6 @@ def _in_order(sheet: Sheet, found: dict[str, "pd.Series[str]"]) -> pd.DataFrame:
     return rows.iloc[
         np.lexsort([rows["trial"].to_numpy(), rank("episode"), rank("block"), pd.factorize(rows["subject"])[0]])
     ].copy()
-
-
-def _numbered(
-    sheet: Sheet, column: "pd.Series[str]", role: str, names: Sequence[str] | None, count_from: int | None
-) -> tuple[Ints, list[str]]:
-    """Return each cell's number, -1 where it is empty, and the name of each number."""
-    labels = by_value(column, canonical)
-    present = sorted(set(labels) - {""}, key=lambda label: (len(label) if label.isdecimal() else 0, label))
-    number_of = {canonical(name): number for number, name in enumerate(names or present)}
-    if names and present and all(label.isdecimal() for label in present) and not set(present) <= number_of.keys():
-        if count_from is None and "0" not in present and str(len(names)) not in present:
-            raise ValueError(
-                f"the {role}s {', '.join(present)} could count from 0 or from 1: say which with --count-from"
-            )
-        first = int("0" not in present) if count_from is None else count_from
-        number_of = {str(first + number): number for number in range(len(names))}
-    numbers = labels.map(number_of | {"": -1})
-    if numbers.isna().any():
-        row, label = next(iter(labels[numbers.isna().to_numpy()].items()))
-        raise ValueError(f"{sheet.place(int(str(row)))}: " + checks.unknown(role, label, list(number_of)[:30]))
-    return numbers.to_numpy(int), list(names or present)
 
 
 def _set_times(sheet: Sheet, rows: pd.DataFrame, given: "pd.Series[float] | None", count_from: int | None) -> None:

@@ -77,7 +77,15 @@ def induct(
         spread = mdp.reward_bounds[1] - mdp.reward_bounds[0]
         tilts = value_bias / np.where(spread > 0, spread, np.inf)
     cells = shape[0] * shape[1]
-    rule = (plan.actions.reshape(-1, cells), plan.action_values.reshape(-1, mdp.actions, cells), worst_case_weight)
+    # Gains and losses can cancel to a value that is all rounding. Under a discount, tiny values are real.
+    low, high = mdp.reward_bounds if discount == 1 and mdp.outcomes.rewards.min() < 0 else (0.0, 0.0)
+    floor = max(0.0, float(np.min(np.minimum(-low, high))))
+    rule = (
+        plan.actions.reshape(-1, cells),
+        plan.action_values.reshape(-1, mdp.actions, cells),
+        worst_case_weight,
+        floor,
+    )
     back_up(mdp, take_the_best, rule, plan.values, steps, discount, tilts)
     return plan
 
@@ -95,14 +103,14 @@ def best_actions(mdp: MDP, steps: int, **options: Any) -> Ints:
 
 
 def take_the_best(rule: Any, values: Floats, t: int, cell: int, lanes: int, out: Floats) -> None:
-    actions, kept_values, worst_case_weight = rule
+    actions, kept_values, worst_case_weight, floor = rule
     chosen = actions[t, cell:]
     for lane in range(lanes):
         out[lane], chosen[lane] = values[0, lane], 0
     for action in range(1, len(values)):
         for lane in range(lanes):
             best, value = out[lane], values[action, lane]
-            wins = value - best > TIE_TOLERANCE * abs(best)
+            wins = value - best > TIE_TOLERANCE * (abs(best) + floor)
             out[lane], chosen[lane] = max(best, value), max(chosen[lane], np.int32(action * wins))
     if worst_case_weight:
         for lane in range(lanes):

@@ -1,7 +1,7 @@
 """The MDP: validated, immutable, and in NumPy alone so that envs stay light."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import fields, replace
 from functools import cached_property
 from typing import Any, Self, TypeVar
@@ -30,7 +30,7 @@ class MDP:
         rewards: shape (S, A) or (S, A, S). Or sparse like `transitions`.
         steps: the length of an episode.
         start: a state's number or name, "uniform", or a distribution over states.
-        terminal: the states that end an episode, as numbers or a mask. Their rows are ignored.
+        terminal: the states that end an episode, as numbers, names or a mask. Their rows are ignored.
         salaries: the worth of each state, shape (S,) after any batch axis. A planner's `bias` needs it.
         state_names: labels for messages and pictures.
         action_names: likewise.
@@ -79,12 +79,12 @@ class MDP:
         core, limit, obstacle = look_through(env)
         if obstacle:
             raise ValueError(f"no exact model: {obstacle}")
-        if hasattr(core, "world"):
-            mdp: MDP = core.world.mdp
+        if hasattr(world := getattr(core, "world", None), "has_mdp") and world:
+            mdp: MDP = world.mdp
             return mdp.lasting(min(limit or mdp.steps, mdp.steps) if steps is None else steps)
         outcomes, start, terminal = toy_text.read(core)
         if steps is None and limit is None:
-            raise ValueError(f"{type(core).__name__} has no time limit: use MDP.from_env(env, steps=...)")
+            raise ValueError(f"{type(core).__name__} has no time limit: give it max_episode_steps, or pass steps=")
         return cls(outcomes, steps=limit or 0 if steps is None else steps, start=start, terminal=terminal)
 
     @cached_property
@@ -120,17 +120,19 @@ class MDP:
 
     def lasting(self, steps: int) -> Self:
         """Return the same MDP with episodes of another length."""
-        other = copy.copy(self)
-        other.steps = checks.whole("steps", steps, 1, checks.MAX_STEPS)
-        return other
+        return self._with(steps=checks.whole("steps", steps, 1, checks.MAX_STEPS))
 
     def with_outcomes(self, outcomes: Outcomes) -> Self:
         """Return the MDP with other dynamics over the same states and actions."""
-        other = copy.copy(self)
+        other = self._with(outcomes=outcomes)
         for cached in ("transitions", "reward_bounds", "reward_values"):
             vars(other).pop(cached, None)
-        other.outcomes = outcomes
         return other
+
+    def as_batch(self) -> Self:
+        """Return the MDP with a batch axis, even if that has one member."""
+        salaries = None if self.salaries is None else self.salaries.reshape(-1, self.states)
+        return self if self.batch_shape else self._with(batch_shape=(1,), salaries=salaries)
 
     def state_label(self, state: int) -> str:
         return self.state_names[state] if self.state_names else f"state {state}"
@@ -167,13 +169,21 @@ class MDP:
         member = self.with_outcomes(
             replace(table, probabilities=table.probabilities[:, [model]], rewards=table.rewards[:, [model]])
         )
-        member.batch_shape = ()
-        member.salaries = None if self.salaries is None else self.salaries[model]
-        return member
+        return member._with(batch_shape=(), salaries=None if self.salaries is None else self.salaries[model])
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in vars(self) or hasattr(type(self), name):
+            raise AttributeError(f"an MDP's {name} cannot change: build another, or for steps use lasting()")
+        vars(self)[name] = value
 
     def __repr__(self) -> str:
         batch = f", batch={len(self)}" if self.batch_shape else ""
         return f"MDP(states={self.states}, actions={self.actions}, steps={self.steps}{batch})"
+
+    def _with(self, **changes: Any) -> Self:
+        other = copy.copy(self)
+        vars(other).update(changes)
+        return other
 
     def _possible_rewards(self) -> tuple[Floats, Bools]:
         table = self.outcomes
@@ -209,7 +219,10 @@ class MDP:
         return _read_only(checks.distributions(given, lambda: "start"))
 
     def _terminal(self, terminal: ArrayLike) -> Bools:
-        given = np.atleast_1d(() if terminal is None else terminal)
+        given = np.atleast_1d(list(terminal) if isinstance(terminal, Set) else () if terminal is None else terminal)
+        if given.dtype.kind == "U":
+            names = [checks.one_of("terminal state", name, self.state_names) for name in given.tolist()]
+            given = np.array(list(map(self.state_names.index, names)))
         if given.dtype == bool:
             if given.shape != (self.states,):
                 raise ValueError(f"a terminal mask must have shape ({self.states},), not {given.shape}")

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from wishful_gym.checks import Bools, Floats, Ints, fits_in_memory, floats
+from wishful_gym.checks import TIE_TOLERANCE, Bools, Floats, Ints, fits_in_memory, floats
 from wishful_gym.compiled import scratch
 
 
@@ -64,7 +64,10 @@ class Outcomes:
     def expected_rewards(self) -> Floats:
         if not self.paid_by_outcome:
             return self.rewards
-        expected: Floats = self.by_row(np.add, self.probabilities * self.rewards)
+        expected: Floats = self.by_row(np.add, terms := self.probabilities * self.rewards)
+        expected[np.abs(expected) < TIE_TOLERANCE * self.by_row(np.add, np.abs(terms))] = (
+            0  # a fair bet, but for rounding
+        )
         expected.flags.writeable = False
         return expected
 

@@ -36,6 +36,10 @@ class Policy:
     actions: int
     slip: float
     timed: bool = True
+    batched: bool = False
+
+    def __post_init__(self) -> None:
+        self.choices.flags.writeable = False  # planners share their pages
 
     def page_by_time(self, steps: int) -> Ints:
         return self.pages[np.arange(steps) % len(self.pages)]

@@ -81,6 +81,8 @@ def heat_map(
 
 def policy(agent: PolicyAgent | Learner) -> Figure:
     """Plot an agent's action probabilities in each state, and at each time if they change with it."""
+    if not isinstance(agent, PolicyAgent | Learner):
+        raise TypeError(f"cannot draw a {type(agent).__name__}; for a trained model, pass wg.as_policy(model, env)")
     table = (agent.frozen() if isinstance(agent, Learner) else agent).table()
     if table.ndim > 3:
         raise ValueError("an agent for a batch of MDPs has many policies; build one on mdps[i]")

@@ -1,17 +1,19 @@
 """An agent and a world in one compiled loop."""
 
 import functools
-from collections.abc import Callable
+import itertools
+import random
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from wishful_gym import compiled
 from wishful_gym.agents.base import Mind
-from wishful_gym.compiled import skip, substream, uniform
+from wishful_gym.compiled import as_chance, skip, substream, uniform
 from wishful_gym.world import Rule, World, state_seen
 
-LUCK, CHOICE = 0, 1  # a run's two streams, kept apart so that compared agents meet the same luck
+LUCK, CHOICE, OWN = 0, 1, 2  # a run's streams, kept apart so that compared agents meet the same luck
 
 
 # A life between two steps.
@@ -30,12 +32,25 @@ class Shape(NamedTuple):
     record: bool
 
 
+def luck_key(key: np.uint64, run: int, episode: int, steps: int) -> Any:
+    """Return the stream whose draw t decides step t of an episode, and whose draw `steps` decides its start."""
+    return skip(substream(substream(key, run), LUCK), episode * (steps + 1))
+
+
+def luck_of(key: np.uint64, run: int, episode: int, steps: int) -> Iterator[list[float]]:
+    """Yield the same chances for an env to take, so that agents in plain Python meet that luck too."""
+    with np.errstate(over="ignore"):
+        stream = luck_key(key, run, episode, steps)
+    for draws in itertools.chain([[steps]], (np.arange(t, t + 256)[::-1] for t in itertools.count(0, 256))):
+        yield as_chance(substream(stream, np.asarray(draws))).tolist()
+
+
 @functools.cache
 def _kernel(
     agent: compiled.Parts, begin: Callable[..., Any], move: Callable[..., Any], shape: Shape
 ) -> compiled.Kernel:
     rule = compiled.Parts("_".join(map(str, [move.__module__, move.__name__, *shape])), begin=begin, move=move)
-    turns, few_actions, shows, record = shape
+    (turns, few_actions, shows, record), is_users = shape, agent.is_users
 
     def live(mind: Any, world: Any, key: Any, first: int, last: int, episodes: Any, trials: Any, stop: Any) -> None:
         fixed, tables, memory, at_birth, out, lives, keys, chances = mind
@@ -48,12 +63,15 @@ def _kernel(
             count = 1 if turns == 1 else min(turns, last - run)
             for index in range(len(memory)):
                 memory[index] = at_birth[index]
+            if is_users:  # whose methods may draw from Numba's own generators, of which each thread has a pair
+                np.random.seed(np.uint32(substream(substream(key, run), OWN)))  # noqa: NPY002
+                random.seed(int(np.uint32(substream(substream(key, run), OWN + 1))))
             for episode in range(episodes.shape[1]):
                 if stop[0]:
                     return
                 for turn in range(count):
                     life, own_key = lives[turn], substream(key, run + turn)
-                    keys[2 * turn + LUCK] = skip(substream(own_key, LUCK), episode * (steps + 1))
+                    keys[2 * turn + LUCK] = luck_key(key, run + turn, episode, steps)
                     keys[2 * turn + CHOICE] = skip(substream(own_key, CHOICE), episode * steps)
                     life.model = (run + turn) % models if models > 1 else 0
                     life.total, life.notes, life.moves, life.length = 0.0, 0.0, 0, steps
@@ -86,7 +104,7 @@ def _kernel(
                         life.place = place
                         if ended:
                             life.length, alive = t + 1, alive - 1
-                    if not alive:
+                    if not alive or stop[0]:
                         break
                 for turn in range(count):
                     life, summary = lives[turn], episodes[run + turn, episode]

@@ -19,6 +19,8 @@ def expected_return(agent: Any, env: Env | MDP | World, *, deterministic: bool =
     model's most likely actions rather than its sampled ones.
     """
     agent, world = meet(agent, env, deterministic)
+    if sb3.is_model(agent):  # it could not be turned into a table
+        raise ValueError(f"no exact model: {world.reason}")
     if not can_be_scored_exactly(agent):
         hint = ", or freeze it with agent.frozen()" if hasattr(agent, "frozen") else ""
         raise TypeError(f"{type(agent).__name__} may learn, so it has no exact return: use wg.simulate{hint}")
@@ -41,6 +43,8 @@ def meet(agent: Any, env: Env | MDP | World, deterministic: bool) -> tuple[Any, 
     if deterministic:
         raise ValueError("deterministic applies to Stable-Baselines3 models; other agents keep their randomness")
     if isinstance(agent, Agent):
+        if agent.world.layout.shape and not world.layout.shape:
+            raise ValueError(f"the agent was built for discrete observations, and here {world.reason}")
         agent.world.layout.check_agrees_with(world.layout)
     if isinstance(agent, PolicyAgent) and (models := agent.policy.choices.shape[-1]) not in (1, world.models):
         raise ValueError(f"the agent was built for a batch of {models:,} MDPs, but here are {world.models:,}")

@@ -6,7 +6,6 @@ import numpy as np
 
 from wishful_gym import checks, compiled
 from wishful_gym.agents.base import Agent
-from wishful_gym.envs.tabular import TabularEnv
 from wishful_gym.mdp.model import MDP
 from wishful_gym.simulation import compiled_loop, plain_loop
 from wishful_gym.simulation.exact import meet
@@ -55,8 +54,7 @@ def simulate(
         learnt = compiled_loop.run(mind, world, rule, key, summaries, trials)
         last = agent.with_tables(learnt) if learnt else agent
     else:
-        live_env = TabularEnv(world.mdp) if isinstance(env, MDP | World) else env
-        last = plain_loop.run(agent, live_env, world, key, summaries, trials, deterministic)
+        last = plain_loop.run(agent, env, world, key, summaries, trials, deterministic)
 
     if world.notes_what_appeared:
         offered = np.where(summaries["notes"] > 0, summaries["notes"], np.nan)

@@ -66,9 +66,9 @@ class Results:
             for agent, horizon, samples in zip(agents, table["horizon"], table["samples"], strict=True):
                 self._shares[panel, agent, horizon] = samples["share"]
             gains = {"gain": table["share_gain"], "gain_se": table["share_gain_se"]}
-            tables.append(table.assign(**panel._asdict(), **gains).reindex(columns=COLUMNS + MEASURES))
+            tables.append(table.assign(**panel._asdict(), **gains).dropna(axis=1, how="all"))
             after_panel()
-        self.table = pd.concat(tables, ignore_index=True).astype({"alpha": float, "bias": "Int64"})
+        self.table = pd.concat(tables, ignore_index=True)[COLUMNS + MEASURES].astype({"alpha": float, "bias": "Int64"})
 
     def share(self, panel: Panel, agent: str | int, horizon: int) -> Floats:
         """Return the agent's exact expected share in each of the panel's markets."""
