@@ -80,7 +80,7 @@ def floats(name: str, value: Any) -> Floats:
             raise TypeError(given.dtype)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be an array of numbers with rows of equal length") from error
-    fits_in_memory(f"{name} of shape {given.shape}", 32 * given.size)
+    fits_in_memory(f"{name} of shape {given.shape}", 44 * given.size)  # with the tables that it turns into
     try:
         array = given.astype(np.float64)
     except (TypeError, ValueError) as error:

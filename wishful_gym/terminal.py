@@ -99,7 +99,7 @@ def show_fit(fit: Any) -> None:
         if impossible := rows["impossible_choices"].sum():
             print(f"{agent} gives {impossible:,} choices probability 0: let it slip, with --free slip")
         for column, words in (
-            ("at_bound", "at a bound, which --free NAME=LOW:HIGH moves"),
+            ("at_bound", "at a bound of the range searched (see --free)"),
             ("on_plateau", "on a plateau, so no single value is given"),
         ):
             counts = rows.get(column, pd.Series([""])).str.split().explode().value_counts()

@@ -208,16 +208,16 @@ def _search(
     model = likelihood.model
     if can_be_scored_exactly(model.build(likelihood.env, model.values(np.full(len(model.free), 0.5)))):
         return search.on_grid(likelihood, people)
-    found = {}
+    found, stop = {}, np.zeros(1)
 
     def work(first: int, last: int) -> None:
         for who in range(first, last):
-            found[who] = search.by_gradient(likelihood, people[who], starts, seed)
+            found[who] = search.by_gradient(likelihood, people[who], starts, seed, stop)
             progress(len(found) / len(people))
 
     # Threads pay only where the compiled likelihood, and not the optimiser's Python, takes the time.
     if likelihood.is_compiled and np.mean(list(map(len, people))) > 500:
-        compiled.in_parallel(work, len(people), cost=1e7)
+        compiled.in_parallel(work, len(people), cost=1e7, stop=stop)
     else:
         work(0, len(people))
     return [found[who] for who in range(len(people))]

@@ -50,13 +50,20 @@ def minimise(objective: Objective, starts: Floats) -> Any:
     return min(results, key=lambda result: result[1])[:2]
 
 
-def by_gradient(likelihood: Likelihood, choices: np.ndarray, starts: int, seed: int) -> Found:
+def by_gradient(likelihood: Likelihood, choices: np.ndarray, starts: int, seed: int, stop: Floats) -> Found:
+    """Fit one participant. `stop[0]` is how a thread hears of Ctrl-C."""
     model = likelihood.model
     if not model.free:
         return Found({}, {})
     if whole := [name for name, span in model.free.items() if span.whole]:
         raise ValueError(f"{whole[0]} is a whole number: fit one agent for each of its values")
-    objective = likelihood.objective(choices)
+    loss_at = likelihood.objective(choices)
+
+    def objective(positions: Floats, gradient: Floats) -> float:
+        if stop[0]:
+            raise KeyboardInterrupt
+        return loss_at(positions, gradient)
+
     best, loss = minimise(objective, promising_starts(objective, starts, len(model.free), seed))
     values, flat = model.values(best), []
     for name, step in zip(model.free, 0.02 * np.eye(len(best)), strict=True):
