@@ -42,7 +42,7 @@ class WorldVectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
             autoreset_mode = modes[checks.one_of("autoreset_mode", autoreset_mode, modes)]
         self.autoreset_mode, self.render_mode = autoreset_mode, single.render_mode
         self.metadata = {**single.metadata, "autoreset_mode": autoreset_mode}
-        self.single_observation_space, self.single_action_space = (single.observation_space, single.action_space)
+        self.single_observation_space, self.single_action_space = single.observation_space, single.action_space
         self.observation_space = batch_space(single.observation_space, count)
         self.action_space = batch_space(single.action_space, count)
 

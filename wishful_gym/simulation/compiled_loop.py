@@ -86,7 +86,7 @@ def _kernel(
                         life = lives[turn]
                         if t >= life.length:
                             continue
-                        model, before, state = (life.model, life.place, state_seen(life.place, marks[turn], shown))
+                        model, before, state = life.model, life.place, state_seen(life.place, marks[turn], shown)
                         action = agent.choose(me, state, t, model, chances[2 * turn + CHOICE], out)
                         place, reward, note, ended = rule.move(
                             rule_tables, model, marks[turn], before, action, chances[2 * turn + LUCK]
