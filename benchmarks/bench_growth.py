@@ -94,6 +94,7 @@ JOBS = [
 
 
 def peak_megabytes(work):
+    work()  # compiles
     tracemalloc.start()
     work()
     peak = tracemalloc.get_traced_memory()[1]
@@ -105,7 +106,6 @@ def main():
     print("\n| Job | Size | Time | Time at 10x | Peak memory | Peak memory at 10x |\n" + "| --- " * 6 + "|")
     for name, unit, size, job in JOBS:
         works = job(size), job(10 * size)
-        works[0]()  # compiles
-        times = " | ".join(duration(seconds(work)) for work in works)
         peaks = " | ".join(f"{peak_megabytes(work):.1f} MB" for work in works)
+        times = " | ".join(duration(seconds(work)) for work in works)
         print(f"| {name} | {size:,} {unit} | {times} | {peaks} |", flush=True)

@@ -6,7 +6,7 @@ import numbers
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Ints = NDArray[np.integer[Any]]
 Bools = NDArray[np.bool_]
+Table = TypeVar("Table", bound=NDArray[Any])
 
 MAX_STEPS = 10_000_000
 MAX_MAGNITUDE = 1e100  # leaves room to sum and square any number of rewards without overflow
@@ -89,6 +90,11 @@ def floats(name: str, value: Any) -> Floats:
         place = np.argwhere(~(np.abs(array) <= MAX_MAGNITUDE))[0].tolist()
         found = str(array[tuple(place)]).replace("nan", "NaN")
         raise ValueError(f"{name}{place or ''} is {found}; it must be finite and within {MAX_MAGNITUDE:g}")
+    return array
+
+
+def read_only(array: Table) -> Table:
+    array.flags.writeable = False
     return array
 
 

@@ -21,7 +21,7 @@ def softmax(values: Floats, temperature: float) -> None:
     """Make each probability proportional to exp(value / temperature)."""
     best = largest(values)
     for action in range(len(values)):
-        values[action] = math.exp((values[action] - best) / temperature)
+        values[action] = 1.0 if values[action] == best else math.exp((values[action] - best) / temperature)
     normalise(values)
 
 

@@ -98,6 +98,11 @@ def as_tuple() -> Kernel:
     return function
 
 
+def few(count: int) -> int:
+    """Return a count that is worth compiling for, because loops so short unroll. For any other, 0."""
+    return count if count <= 8 else 0
+
+
 def lane_room() -> Any:
     """Return room for LANES floats. In a kernel it is on the stack, from where the compiler moves it to registers."""
     return np.empty(LANES)

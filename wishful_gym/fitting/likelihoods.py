@@ -76,7 +76,7 @@ class CompiledLikelihood(Likelihood):
     def __init__(self, model: Model, env: Any, agent: Learner) -> None:
         super().__init__(model, env)
         self._agent, self._names = agent, form_of(type(agent)).settings
-        self._kernels = _kernels(form_of(type(agent)).parts)
+        self._kernels = _kernels(form_of(type(agent)).parts, compiled.few(agent.actions))
         spans = [[self._names.index(name), it.low, it.high, it.scale, it.unit] for name, it in model.free.items()]
         self._spans = np.array(spans, float).reshape(-1, 5)
 
@@ -134,10 +134,12 @@ def log_likelihoods(probabilities: Floats, choices: np.ndarray, floor: float = 0
 
 
 @functools.cache
-def _kernels(agent: compiled.Parts) -> tuple[compiled.Kernel, compiled.Kernel]:
+def _kernels(agent: compiled.Parts, few_actions: int) -> tuple[compiled.Kernel, compiled.Kernel]:
     def replay(workspace: Any, choices: Any, rows: Floats) -> float:
         """Return the negative log-likelihood. `rows` gets each choice's probabilities if it has room for all."""
         settings, constants, tables, memory = workspace
+        if few_actions and rows.shape[1] != few_actions:  # never so, but now the compiler knows the length
+            return math.nan
         me = agent.assemble(settings, constants, tables, rows.shape[1])
         loss, product = 0.0, 1.0
         for index in range(len(choices)):
@@ -175,5 +177,5 @@ def _kernels(agent: compiled.Parts) -> tuple[compiled.Kernel, compiled.Kernel]:
     def probabilities(workspace: Any, choices: Any, rows: Floats) -> None:
         shared.replay(workspace, choices, rows)
 
-    shared = compiled.Parts("replay", replay=replay)
-    return compiled.kernel(probabilities, agent), compiled.kernel(loss_at, agent)
+    shared = compiled.Parts(f"replay_{few_actions}", replay=replay)
+    return compiled.kernel(probabilities, agent, shared), compiled.kernel(loss_at, agent, shared)

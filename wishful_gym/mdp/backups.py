@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wishful_gym import compiled
-from wishful_gym.checks import Floats, Ints
+from wishful_gym.checks import Floats, Ints, read_only
 from wishful_gym.compiled import LANES, lane_room
 from wishful_gym.mdp.model import MDP
 
@@ -148,11 +148,12 @@ def back_up(
     elif plain and len(table.successors) > states * mdp.actions * states / 3:
         # Dense: BLAS takes the expectation, and leaves the kernel rows with nothing but a reward.
         transitions, expected = mdp.transitions.reshape(-1, states), np.empty(len(rewards))
-        bare = tables._replace(starts=0 * table.starts, rewards=expected)
+        bare = tables._replace(starts=read_only(0 * table.starts), rewards=read_only(expected.view()))
+        settle_all = compiled.bind(kernel, bare, rule, values, blank, (0,) * 6)
         for t in reversed(range(steps)):
             np.matmul(transitions, discount * values[(t + 1) % len(values)], out=expected)
             expected += rewards
-            run(bare, t, t + 1, 0, states, 0, 1)
+            settle_all(bare, rule, values, blank, (t, t + 1, 0, states, 0, 1))
     else:
         for t in reversed(range(steps)):
             compiled.in_parallel(functools.partial(run_states, t), states, step_cost / states)

@@ -4,19 +4,18 @@ import copy
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import fields, replace
 from functools import cached_property
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from wishful_gym import checks
-from wishful_gym.checks import Bools, Floats
+from wishful_gym.checks import Bools, Floats, read_only
 from wishful_gym.mdp import toy_text
 from wishful_gym.mdp.outcomes import Outcomes, from_dense, from_sparse, is_sparse
 from wishful_gym.wrappers import Env, look_through
 
 Start = int | str | ArrayLike
-Table = TypeVar("Table", Floats, Bools)
 
 
 class MDP:
@@ -90,7 +89,7 @@ class MDP:
     @cached_property
     def transitions(self) -> Floats:
         """Dense transitions, shape (S, A, S) after any batch axis."""
-        return _read_only(self.outcomes.dense().reshape(*self.batch_shape, self.states, self.actions, -1))
+        return read_only(self.outcomes.dense().reshape(*self.batch_shape, self.states, self.actions, -1))
 
     @property
     def rewards(self) -> Floats:
@@ -209,14 +208,14 @@ class MDP:
     def _start(self, start: Start) -> Floats:
         if isinstance(start, str):
             if checks.one_of("start", start, ["uniform", *self.state_names]) == "uniform":
-                return _read_only(np.full(self.states, 1 / self.states))
+                return read_only(np.full(self.states, 1 / self.states))
             start = self.state_names.index(start)
         if np.ndim(start) == 0:
-            return _read_only(np.eye(1, self.states, checks.whole("start", start, 0, self.states - 1)).ravel())
+            return read_only(np.eye(1, self.states, checks.whole("start", start, 0, self.states - 1)).ravel())
         given = checks.floats("start", start)
         if given.shape != (self.states,):
             raise ValueError(f"start must give a probability to each of {self.states} states, not {given.shape}")
-        return _read_only(checks.distributions(given, lambda: "start"))
+        return read_only(checks.distributions(given, lambda: "start"))
 
     def _terminal(self, terminal: ArrayLike) -> Bools:
         given = np.atleast_1d(list(terminal) if isinstance(terminal, Set) else () if terminal is None else terminal)
@@ -226,11 +225,11 @@ class MDP:
         if given.dtype == bool:
             if given.shape != (self.states,):
                 raise ValueError(f"a terminal mask must have shape ({self.states},), not {given.shape}")
-            return _read_only(given.astype(np.bool_))
+            return read_only(given.astype(np.bool_))
         numbers = [checks.whole("a terminal state", state, 0, self.states - 1) for state in given.tolist()]
         if len(set(numbers)) < len(numbers):
             raise ValueError("terminal lists a state twice; a mask must hold True and False, not 1 and 0")
-        return _read_only(np.isin(np.arange(self.states), numbers))
+        return read_only(np.isin(np.arange(self.states), numbers))
 
     def _salaries(self, salaries: ArrayLike) -> Floats:
         given = checks.floats("salaries", salaries)
@@ -245,8 +244,3 @@ def check_salaries(salaries: Floats) -> None:
         raise ValueError(f"salaries cannot be negative, and one is {salaries.min():g}")
     if not salaries.any(axis=-1).all():
         raise ValueError("salaries cannot all be zero")
-
-
-def _read_only(array: Table) -> Table:
-    array.flags.writeable = False
-    return array

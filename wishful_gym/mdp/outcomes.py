@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from wishful_gym.checks import TIE_TOLERANCE, Bools, Floats, Ints, fits_in_memory, floats
+from wishful_gym.checks import TIE_TOLERANCE, Bools, Floats, Ints, fits_in_memory, floats, read_only
 from wishful_gym.compiled import scratch
 
 
@@ -31,8 +31,7 @@ class Outcomes:
         for name, kind in [("starts", "u4"), ("successors", "u4"), ("probabilities", "f8"), ("rewards", "f8")]:
             table = np.asarray(getattr(self, name), kind)
             table = table.view() if table.flags.c_contiguous and not table.ctypes.data % 64 else scratch(table)
-            table.flags.writeable = False
-            object.__setattr__(self, name, table)
+            object.__setattr__(self, name, read_only(table))
         rows, count = len(self.starts) - 1, len(self.successors)
         if not (
             self.starts.ndim == self.successors.ndim == 1
@@ -68,12 +67,11 @@ class Outcomes:
         expected[np.abs(expected) < TIE_TOLERANCE * self.by_row(np.add, np.abs(terms))] = (
             0  # a fair bet, but for rounding
         )
-        expected.flags.writeable = False
-        return expected
+        return read_only(expected)
 
     @cached_property
     def outcome_rewards(self) -> Floats:
-        return self.rewards if self.paid_by_outcome else self.rewards[self.rows]
+        return self.rewards if self.paid_by_outcome else read_only(self.rewards[self.rows])
 
     @property
     def is_full(self) -> bool:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from wishful_gym.checks import Floats, Ints, fits_in_memory
+from wishful_gym.checks import Floats, Ints, fits_in_memory, read_only
 from wishful_gym.compiled import aligned
 from wishful_gym.mdp.backups import back_up
 from wishful_gym.mdp.model import MDP
@@ -39,7 +39,7 @@ class Policy:
     batched: bool = False
 
     def __post_init__(self) -> None:
-        self.choices.flags.writeable = False  # planners share their pages
+        read_only(self.choices)  # planners share their pages
 
     def page_by_time(self, steps: int) -> Ints:
         return self.pages[np.arange(steps) % len(self.pages)]
@@ -58,7 +58,7 @@ def evaluate(mdp: MDP, policy: Policy) -> Floats:
     shape = (*choices.shape[:-2], mdp.states, models)
     if shape != choices.shape:
         fits_in_memory(f"a policy for each member of {mdp}", 8 * np.prod(shape, dtype=float))
-        choices = np.broadcast_to(choices, shape).copy()
+        choices = read_only(np.broadcast_to(choices, shape).copy())
     values = aligned((2, mdp.states, models))
     values[mdp.steps % 2] = 0.0
     never, always = (slipped(meant, policy.slip, mdp.actions) for meant in (0.0, 1.0))

@@ -27,7 +27,6 @@ class Shape(NamedTuple):
 
     turns: int
     few_actions: int
-    """The number of actions if it is small, so that loops over them unroll. Otherwise 0."""
     shows_marks: bool
     record: bool
 
@@ -119,7 +118,7 @@ def run(mind: Mind, world: World, rule: Rule, key: np.uint64, episodes: Any, tri
     """Fill `episodes`, shape (runs, episodes), and `trials` unless it is empty. Return the last run's tables."""
     layout, stop = world.layout, np.zeros(1)
     steps, turns = layout.steps or 0, 1 if mind.tables else TURNS
-    shape = Shape(turns, layout.actions * (layout.actions <= 8), len(layout.shape) > 1, bool(len(trials)))
+    shape = Shape(turns, compiled.few(layout.actions), len(layout.shape) > 1, bool(len(trials)))
     kernel = _kernel(mind.parts, rule.begin, rule.move, shape)
     at_birth, _ = mind.own_memory()
     blanks = [np.zeros((turns, rule.marks), np.uint8), np.zeros(layout.actions), np.zeros(turns, LIFE)]
