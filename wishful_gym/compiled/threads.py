@@ -5,6 +5,7 @@ import math
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ import numpy as np
 from wishful_gym.checks import Floats
 
 _PIECE_COST = 2_000_000  # simple operations, about a millisecond
+_is_shared_work = ContextVar("is_shared_work", default=False)  # then all cores are busy already
 _LINE = 128  # bytes; processors fetch cache lines in pairs
 
 
@@ -34,7 +36,7 @@ def in_parallel(work: Callable[[int, int], object], count: int, cost: float, sto
 
     Work whose single items can be long should poll `stop[0]`, which is raised at Ctrl-C.
     """
-    if count * cost < _PIECE_COST / 8:
+    if count * cost < _PIECE_COST / 8 or _is_shared_work.get():
         work(0, count)
         return
     pieces = threads() * math.ceil(count * cost / _PIECE_COST / threads())
@@ -42,8 +44,12 @@ def in_parallel(work: Callable[[int, int], object], count: int, cost: float, sto
     firsts: Iterator[int] = iter(range(0, count, size))
 
     def drain() -> None:
-        for first in firsts:
-            work(first, min(first + size, count))
+        outer = _is_shared_work.set(True)
+        try:
+            for first in firsts:
+                work(first, min(first + size, count))
+        finally:
+            _is_shared_work.reset(outer)
 
     # The caller lends a hand unless an item is so long that it would be deaf to Ctrl-C.
     helps = cost < 100 * _PIECE_COST

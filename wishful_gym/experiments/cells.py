@@ -2,6 +2,7 @@
 
 import functools
 import re
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -70,19 +71,20 @@ class Stage:
         return float(mdp.from_start(induct(mdp, mdp.steps, 1.0).values[0]).mean())
 
 
-_stages: dict[str, Stage] = {}
+_held = threading.local()
 
 
 def stage_for(world: Setting) -> Stage:
-    """Return the world's stage. Only the latest is kept, since cells come world by world."""
-    if (stage := _stages.get(world.identity)) is None:
-        clear_stage()
-        stage = _stages[world.identity] = Stage(world)
+    """Return the world's stage. A thread keeps only its latest, since cells come world by world."""
+    stage: Stage | None = getattr(_held, "stage", None)
+    if stage is None or stage.setting.identity != world.identity:
+        stage = _held.stage = None  # so that two are never in memory at once
+        stage = _held.stage = Stage(world)
     return stage
 
 
 def clear_stage() -> None:
-    _stages.clear()
+    _held.stage = None
 
 
 def score(cell: Cell, log_folder: Path | None, progress: Progress) -> Score:

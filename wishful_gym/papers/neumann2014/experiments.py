@@ -3,8 +3,10 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
+from wishful_gym import compiled
 from wishful_gym.checks import Floats
 from wishful_gym.envs.sampled_job_market import SALARY_DISTRIBUTIONS
 from wishful_gym.experiments.sweep import sweep
@@ -14,6 +16,7 @@ HORIZONS = (1, 2, 4, 5, 8, 10, 20, 40)
 BELIEFS = ("realistic", "optimistic", "highly_optimistic", "pessimistic")
 BIASES = (-5, -1, 0, 1, 5)
 ALPHAS = (0.01, 0.1, 1, 10)
+PANELS_AT_ONCE = 4  # so that one thread's Python overlaps another's kernels; more would only take memory
 COLUMNS = ["simulation", "replan", "start", "salaries", "alpha", "beliefs", "bias", "horizon"]
 MEASURES = ["share", "share_se", "gain", "gain_se"]
 
@@ -57,18 +60,16 @@ class Results:
         self.other_plans = pd.DataFrame()
         """The table of the same reading with the other kind of plan."""
         self._shares: dict[tuple[Panel, str | int, int], Floats] = {}
-        tables = []
-        for panel in PANELS:
-            table = sweep(
-                worlds=_world(panel, start, markets, seed), agents=planners(panel, replan=replan), samples=True
-            )
-            agents = table["beliefs" if panel.simulation < 3 else "bias"]
-            for agent, horizon, samples in zip(agents, table["horizon"], table["samples"], strict=True):
-                self._shares[panel, agent, horizon] = samples["share"]
-            gains = {"gain": table["share_gain"], "gain_se": table["share_gain_se"]}
-            tables.append(table.assign(**panel._asdict(), **gains).dropna(axis=1, how="all"))
-            after_panel()
-        self.table = pd.concat(tables, ignore_index=True)[COLUMNS + MEASURES].astype({"alpha": float, "bias": "Int64"})
+        tables, waiting, stop = {}, iter(PANELS), np.zeros(1)
+
+        def take_panels(*_: int) -> None:
+            while not stop[0] and (panel := next(waiting, None)):
+                tables[panel] = self._run(panel, _world(panel, start, markets, seed))
+                after_panel()
+
+        compiled.in_parallel(take_panels, PANELS_AT_ONCE, cost=1e7, stop=stop)
+        joined = pd.concat([tables[panel] for panel in PANELS], ignore_index=True)
+        self.table = joined[COLUMNS + MEASURES].astype({"alpha": float, "bias": "Int64"})
 
     def share(self, panel: Panel, agent: str | int, horizon: int) -> Floats:
         """Return the agent's exact expected share in each of the panel's markets."""
@@ -76,6 +77,14 @@ class Results:
 
     def gain(self, panel: Panel, agent: str | int, horizon: int) -> Floats:
         return self.share(panel, agent, horizon) - self.share(panel, panel.realist, horizon)
+
+    def _run(self, panel: Panel, world: dict[str, Any]) -> pd.DataFrame:
+        table = sweep(worlds=world, agents=planners(panel, replan=self.replan), samples=True)
+        agents = table["beliefs" if panel.simulation < 3 else "bias"]
+        for agent, horizon, samples in zip(agents, table["horizon"], table["samples"], strict=True):
+            self._shares[panel, agent, horizon] = samples["share"]
+        gains = {"gain": table["share_gain"], "gain_se": table["share_gain_se"]}
+        return table.assign(**panel._asdict(), **gains).dropna(axis=1, how="all")
 
 
 def planners(panel: Panel, **keywords: Any) -> dict[str, Any]:
