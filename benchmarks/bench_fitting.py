@@ -6,6 +6,7 @@ import gymnasium as gym
 import numpy as np
 from racing import race
 from scipy import optimize
+from threadpoolctl import threadpool_limits
 
 import wishful_gym as wg
 from wishful_gym.agents import QLearning
@@ -50,7 +51,11 @@ def peer(likelihood, table):
     def best(choices, starts):
         return min(optimize.minimize(loss, it, (choices,), "L-BFGS-B", bounds=[(0, 1)] * 3).fun for it in starts)
 
-    return lambda: np.array([best(*person) for person in people])
+    def fit_all():
+        with threadpool_limits(1, "blas"):
+            return np.array([best(*person) for person in people])
+
+    return fit_all
 
 
 def main():

@@ -1,4 +1,4 @@
-"""Starting a process. The targets are at most 1.5 and 3 times the peer's time."""
+"""Starting a process. The targets, at most 1.5 and 3 times the peer's time, show as speeds of 0.667 and 0.333."""
 
 import operator
 import subprocess

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from wishful_gym import checks, compiled
 from wishful_gym.agents import Learner, Planner, QLearning
@@ -215,11 +216,13 @@ def _search(
             found[who] = search.by_gradient(likelihood, people[who], starts, seed, stop)
             progress(len(found) / len(people))
 
-    # Threads pay only where the compiled likelihood, and not the optimiser's Python, takes the time.
-    if likelihood.is_compiled and np.mean(list(map(len, people))) > 500:
-        compiled.in_parallel(work, len(people), cost=1e7, stop=stop)
-    else:
-        work(0, len(people))
+    # The optimiser's tiny solves wake BLAS's threads, whose spinning would take the other cores.
+    with threadpool_limits(1, "blas"):
+        # Our own threads pay only where the compiled likelihood, and not the optimiser's Python, takes the time.
+        if likelihood.is_compiled and np.mean(list(map(len, people))) > 500:
+            compiled.in_parallel(work, len(people), cost=1e7, stop=stop)
+        else:
+            work(0, len(people))
     return [found[who] for who in range(len(people))]
 
 
