@@ -90,14 +90,10 @@ class Form:
         )
         return parts
 
-    @property
-    def is_outdated(self) -> bool:
-        return self.parts.is_users and compiled.is_outdated(self.parts)
-
     def calls(self, agent: Any, fields: tuple[Any, ...]) -> Calls:
         """Return the agent's calls, compiled if they can be."""
         parts, out = self.parts, np.zeros(agent.actions)
-        if self.is_outdated:
+        if parts.is_users and compiled.is_outdated(parts):
             _warn_once(self, "a global that it reads has changed since it was compiled; make that a parameter")
         elif all(map(_is_numeric, fields[1])) and (kernels := self._kernels(pinned := compiled.pinned((fields, out)))):
             return Calls(pinned, kernels[0], kernels[1], kernels[2])

@@ -11,7 +11,7 @@ from wishful_gym.agents.base import Agent, Mind
 from wishful_gym.agents.form import Calls, form_of
 from wishful_gym.agents.parameters import SLIP_RANGE, parameter, parameters_of
 from wishful_gym.agents.policies import FixedPolicy
-from wishful_gym.checks import Floats
+from wishful_gym.checks import MAX_MAGNITUDE, Floats
 from wishful_gym.world import checked_action
 
 
@@ -75,7 +75,7 @@ class Learner(Agent):
     ) -> None:
         if type(action) is not int or not 0 <= action < self.actions:
             action = checked_action(action, self.actions)
-        if type(reward) is not float or not -1e100 <= reward <= 1e100:  # constants, since this is called so often
+        if type(reward) is not float or not -MAX_MAGNITUDE <= reward <= MAX_MAGNITUDE:
             reward = checks.number("reward", float(reward))
         if type(observation) is not int or not 0 <= observation < self._bare_states:
             observation = self._read(observation)[0]

@@ -15,7 +15,7 @@ Kernel = Callable[..., Any]
 LANES = 64  # eight of the widest vectors
 
 _taught: dict[FunctionType, bytes] = {}  # with a digest of the data that a user's function was compiled with
-_inlining = threading.Lock()
+_teaching = threading.Lock()
 
 
 def kernel(function: Callable[..., Any], *parts: Parts, release_gil: bool = True) -> Kernel:
@@ -29,7 +29,7 @@ def kernel(function: Callable[..., Any], *parts: Parts, release_gil: bool = True
     from wishful_gym.compiled import extensions
 
     called = functions_behind(named_by(function))
-    with _inlining:
+    with _teaching:
         for helper in set(called) - _taught.keys():
             if helper is lane_room:
                 extensions.teach_as_stack_room(helper, LANES)

@@ -1,5 +1,6 @@
 """Many copies of a world behind Gymnasium's vector interface, stepped in one compiled call."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -58,7 +59,6 @@ class WorldVectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
         self._same_step = autoreset_mode is AutoresetMode.SAME_STEP
         self._pasts = [Past() for _ in range(count if self.render_mode else 0)]
         self._blocked: str | None = "before reset()"
-        self._pinned: Any = None
         self._advance: compiled.Kernel = self._compile_and_advance
 
     def reset(
@@ -84,7 +84,7 @@ class WorldVectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
         before = self._status.copy() if self._pasts else None
         observations, rewards, notes = np.empty(self._shape, _INT64), np.empty(count), np.empty(count)
         terminated, truncated = np.empty(count, bool), np.empty(count, bool)
-        endings = self._advance(self._pinned, actions, observations, rewards, notes, terminated, truncated)
+        endings = self._advance(actions, observations, rewards, notes, terminated, truncated)
         if endings < 0:
             self._refuse(actions)
         if before is not None:
@@ -101,10 +101,10 @@ class WorldVectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
         return tuple(map(self.single.show, scenes))
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in ("_advance", "_pinned")}
+        return {name: value for name, value in vars(self).items() if name != "_advance"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _pinned=None, _advance=self._compile_and_advance)
+        vars(self).update(state, _advance=self._compile_and_advance)
 
     def _end(self, ended: Bools, observations: Ints, notes: Any, info: dict[str, Any]) -> None:
         if self._same_step:
@@ -125,10 +125,10 @@ class WorldVectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
     def _kernels(self) -> Any:
         return kernels(self.single.rule.begin, self.single.rule.move)
 
-    def _compile_and_advance(self, _: None, *arrays: Any) -> Any:
-        self._pinned = compiled.pinned(self._world)
-        self._advance = compiled.bind(self._kernels().advance, self._pinned, *arrays)
-        return self._advance(self._pinned, *arrays)
+    def _compile_and_advance(self, *arrays: Any) -> Any:
+        world = compiled.pinned(self._world)
+        self._advance = functools.partial(compiled.bind(self._kernels().advance, world, *arrays), world)
+        return self._advance(*arrays)
 
     def _restart(self, chosen: Bools, observations: Ints) -> None:
         self._kernels().restart(self._world, chosen, observations)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
-from gymnasium.envs.registration import load_env_creator
+from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 import wishful_gym
 from wishful_gym import agents, checks, zoo
@@ -95,9 +95,13 @@ def agent_keywords(kind: Any) -> dict[str, Any] | None:
     return found and {name: default for name, default in list(found.items())[1:] if name != "seed"}
 
 
+def world_spec(env_id: str) -> EnvSpec:
+    return gym.spec(world_id(env_id).rpartition(":")[2])
+
+
 def find_world(env_id: str) -> Any:
     """Return the class behind a Gymnasium id, which may be given in any letter case or as "module:Id"."""
-    spec = gym.spec(world_id(env_id).rpartition(":")[2])
+    spec = world_spec(env_id)
     return load_env_creator(spec.entry_point) if isinstance(spec.entry_point, str) else spec.entry_point
 
 

@@ -54,7 +54,7 @@ def _from_flags(
     worlds: list[str], agents: list[str], fixed: list[str] | None, vary: list[str] | None
 ) -> dict[str, Any]:
     content: dict[str, Any] = {
-        group: [{key: name, "vary": {}, **keywords} for name, keywords in map(calls.parse_call, texts)]
+        group: [{"vary": {}} | spec.as_entry(key, text) for text in texts]
         for group, key, texts in (("worlds", "id", worlds), ("agents", "name", agents))
     }
     takers = [(entry, catalog.world_keywords(entry["id"]) or {}) for entry in content["worlds"]]

@@ -29,19 +29,21 @@ def _listed(value: Any) -> Any:
     return list(value) if isinstance(value, range | tuple) else value
 
 
-def _entries(key: str) -> BeforeValidator:
-    """Let a lone entry stand for a list of one, and a name or a call for an entry."""
+def as_entry(key: str, entry: Any) -> dict[str, Any]:
+    """Return a world or an agent as a dict, whether it is given as one, as a class, or as a name or a call."""
+    if isinstance(entry, Mapping):
+        return dict(entry)
+    if not isinstance(entry, str | type):
+        raise ValueError(f"each must be a name or a dict with `{key}` and keywords")
+    name, keywords = parse_call(entry) if isinstance(entry, str) else (entry, {})
+    return {key: name, **keywords}
 
-    def as_entry(entry: Any) -> Any:
-        if isinstance(entry, Mapping):
-            return dict(entry)
-        if not isinstance(entry, str | type):
-            raise ValueError(f"each must be a name or a dict with `{key}` and keywords")
-        name, keywords = parse_call(entry) if isinstance(entry, str) else (entry, {})
-        return {key: name, **keywords}
+
+def _entries(key: str) -> BeforeValidator:
+    """Let a lone entry stand for a list of one."""
 
     def expand(value: Any) -> Any:
-        return list(map(as_entry, value if isinstance(value, list | tuple) else [value]))
+        return [as_entry(key, entry) for entry in (value if isinstance(value, list | tuple) else [value])]
 
     return BeforeValidator(expand)
 

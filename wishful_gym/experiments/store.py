@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import cloudpickle
-import gymnasium as gym
 
 from wishful_gym import storage
 from wishful_gym.compiled import sources
@@ -73,7 +72,7 @@ def _digest_of_setting(setting: Setting) -> str:
 
 
 def _digest_of_code(env_id: str, agent: Any) -> str:
-    spec = gym.spec(env_id.rpartition(":")[2])
+    spec = catalog.world_spec(env_id)
     registered = [
         spec.entry_point,
         spec.max_episode_steps,

@@ -64,9 +64,8 @@ class Outcomes:
         if not self.paid_by_outcome:
             return self.rewards
         expected: Floats = self.by_row(np.add, terms := self.probabilities * self.rewards)
-        expected[np.abs(expected) < TIE_TOLERANCE * self.by_row(np.add, np.abs(terms))] = (
-            0  # a fair bet, but for rounding
-        )
+        is_fair_bet = np.abs(expected) < TIE_TOLERANCE * self.by_row(np.add, np.abs(terms))  # but for rounding
+        expected[is_fair_bet] = 0
         return read_only(expected)
 
     @cached_property
@@ -84,7 +83,7 @@ class Outcomes:
 
     def by_row(self, operation: np.ufunc, table: Any) -> Any:
         """Reduce a table with an entry per outcome to one with an entry per row. No row may be empty."""
-        if table.shape[-1] > 256:  # along so many models, `reduceat` is ten times slower than a loop over rows
+        if table.shape[-1] > 256:  # along so many models, `reduceat` is slower than a loop over rows
             return np.array([operation.reduce(rows) for rows in np.split(table, self.starts[1:-1])])
         return operation.reduceat(table, self.starts[:-1], axis=0)
 

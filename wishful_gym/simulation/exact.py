@@ -19,9 +19,8 @@ def expected_return(agent: Any, env: Env | MDP | World, *, deterministic: bool =
     model's most likely actions rather than its sampled ones.
     """
     agent, world = meet(agent, env, deterministic)
-    if sb3.is_model(agent):  # it could not be turned into a table
-        raise ValueError(f"no exact model: {world.reason}")
-    if not can_be_scored_exactly(agent):
+    # A model stays one only in a world with no MDP, and asking for that says why there is none.
+    if not (can_be_scored_exactly(agent) or sb3.is_model(agent)):
         hint = ", or freeze it with agent.frozen()" if hasattr(agent, "frozen") else ""
         raise TypeError(f"{type(agent).__name__} may learn, so it has no exact return: use wg.simulate{hint}")
     mdp = world.mdp
