@@ -36,7 +36,7 @@ def test_flags_and_a_spec_and_its_record_give_the_same_results(tmp_path):
         assert "2.233" in done.stdout, done.stderr
     assert len({(tmp_path / out / "results.csv").read_text() for out in "abc"}) == 1
     record = json.loads((tmp_path / "a/spec.json").read_text())
-    assert (record["format_version"], record["versions"]["wishful_gym"]) == (1, wg.__version__)
+    assert (record["format_version"], record["versions"]["wishful_gym"]) == (2, wg.__version__)
     assert (tmp_path / "a/gains.png").exists()
 
 

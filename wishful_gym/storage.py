@@ -13,7 +13,7 @@ import numpy as np
 
 from wishful_gym.checks import fits_in_memory
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 PathLike = str | os.PathLike[str]
 
@@ -75,8 +75,8 @@ def read_archive(path: PathLike, kind: str) -> dict[str, Any]:
 def check_format(path: PathLike, kind: str, content: dict[str, Any]) -> None:
     if content.get("kind") != kind:
         raise ValueError(f"{path} holds a saved {content.get('kind')}, not a saved {kind}")
-    if content.get("format_version") != FORMAT_VERSION:
+    if content.get("format_version") not in range(1, FORMAT_VERSION + 1):
         raise ValueError(
             f"{path} has format version {content.get('format_version')}, and this wishful_gym reads"
-            f" version {FORMAT_VERSION}; upgrade wishful_gym"
+            f" versions up to {FORMAT_VERSION}; upgrade wishful_gym"
         )
