@@ -18,8 +18,8 @@ from wishful_gym.experiments import catalog
 from wishful_gym.experiments.cells import Cell, Progress, Score, Stage, measure
 from wishful_gym.experiments.logs import Log
 from wishful_gym.simulation.exact import expected_return
-from wishful_gym.simulation.plain_loop import GLOBAL_GENERATORS
 from wishful_gym.simulation.result import Estimate
+from wishful_gym.simulation.seeding import global_generators
 
 CHECKPOINTS, PICTURES = 40, 4
 
@@ -28,7 +28,7 @@ def train_and_score(cell: Cell, stage: Stage, log: Log, progress: Progress) -> S
     if cell.world.markets:
         raise ValueError(f"{cell.agent.kind} trains in one world, not in a batch of markets: vary market_seed")
     settings = catalog.training_settings(cell.agent.kind, cell.world.kind, cell.agent.keywords)
-    with GLOBAL_GENERATORS:  # Stable-Baselines3 draws from them
+    with global_generators(cell.seed + cell.training):  # Stable-Baselines3 draws from them
         threads = torch.get_num_threads()
         torch.set_num_threads(1)  # faster for networks this small, and the same on any machine
         try:

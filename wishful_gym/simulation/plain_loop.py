@@ -2,13 +2,8 @@
 
 import copy
 import math
-import random
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 
 from wishful_gym.agents import sb3
@@ -18,10 +13,10 @@ from wishful_gym.envs.base import WorldEnv
 from wishful_gym.envs.tabular import TabularEnv
 from wishful_gym.mdp.model import MDP
 from wishful_gym.simulation.compiled_loop import luck_of
+from wishful_gym.simulation.seeding import global_generators, reseed_generators
 from wishful_gym.world import World
 
 ENDLESS = 1_000_000  # steps after which an episode with no time limit is taken never to end
-GLOBAL_GENERATORS = threading.RLock()  # held by whoever has seeded `np.random` and `random`, and relies on that
 
 
 class _ModelAgent:
@@ -44,7 +39,7 @@ def run(agent: Any, env: Any, world: World, key: np.uint64, episodes: Any, trial
             env = TabularEnv(world.mdp[run % world.models] if world.mdp.batch_shape else world.mdp)
         luck, choice = np.random.SeedSequence([int(key), run]).generate_state(2, np.uint64).tolist()
         own = _newborn(agent, choice, deterministic)
-        with _global_generators_seeded(choice):
+        with global_generators(choice):
             for episode in range(episodes.shape[1]):
                 if isinstance(core := env.unwrapped, WorldEnv):
                     core.luck = luck_of(key, run, episode, world.layout.steps or 0)
@@ -75,21 +70,6 @@ def _episode(agent: Any, env: Any, world: World, seed: int, recorded: Any) -> tu
     return total, t, notes, moves, agent.information() if hasattr(agent, "information") else math.nan
 
 
-@contextmanager
-def _global_generators_seeded(seed: int) -> Iterator[None]:
-    """Make an agent that calls `np.random` or `random` repeatable, and leave both as they were."""
-    legacy: Any = np.random
-    with GLOBAL_GENERATORS:
-        states = legacy.get_state(), random.getstate()
-        legacy.seed(seed % 2**32)
-        random.seed(f"global {seed}")
-        try:
-            yield
-        finally:
-            legacy.set_state(states[0])
-            random.setstate(states[1])
-
-
 def _newborn(agent: Any, seed: int, deterministic: bool) -> Any:
     """Return a copy of the agent with random numbers of its own."""
     if sb3.is_model(agent):
@@ -100,14 +80,7 @@ def _newborn(agent: Any, seed: int, deterministic: bool) -> Any:
     if isinstance(agent, PolicyAgent):
         copies |= {id(agent.policy): agent.policy, id(agent.clock): [0]}
     own = copy.deepcopy(agent, copies)
-    # Copies that kept a user's own generators would all make the same choices, and shrink the error bar.
-    seeds = random.Random(seed)
-    for part in copies.values():
-        if isinstance(part, np.random.Generator | gym.Space):
-            bits = (part.np_random if isinstance(part, gym.Space) else part).bit_generator
-            bits.state = type(bits)(seeds.getrandbits(64)).state
-        elif isinstance(part, np.random.RandomState | random.Random):
-            part.seed(seeds.getrandbits(32))
+    reseed_generators(copies.values(), seed)
     if isinstance(own, Agent):
         own.reseed(seed)
     return own
