@@ -25,3 +25,8 @@ def test_a_policy_is_not_handed_out_for_another_world():
 def test_the_leaderboard_is_current():
     table = runpy.run_path(str(ROOT / "agents/leaderboard.py"))["leaderboard"]()
     assert table in (ROOT / "agents/README.md").read_text(encoding="utf-8")
+
+
+def test_a_time_limit_leaves_a_policys_first_years():
+    whole, short = (wg.zoo.load("ppo", gym.make("JobMarket-v0", max_episode_steps=it)) for it in (None, 7))
+    np.testing.assert_array_equal(short.table(), whole.table()[:7])

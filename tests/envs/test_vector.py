@@ -125,3 +125,19 @@ def test_renders_what_single_envs_do():
         for envs in both:
             envs.step(np.array([0, 1]))
         assert both[0].render() == both[1].render()
+
+
+def test_a_time_limit_of_minus_one_is_none():
+    envs = gym.make_vec("JobMarket-v0", 2, years=3, max_episode_steps=-1)
+    envs.reset()
+    assert [envs.step([0, 0])[2].all() for _ in range(3)] == [False, False, True]
+
+
+def test_assigning_the_generator_decides_what_follows():
+    def after(first_seed, second_seed):
+        envs = gym.make_vec("Lottery-v0", 20)
+        envs.reset(seed=first_seed)
+        envs.np_random = np.random.default_rng(second_seed)
+        return rewards_of(envs, 10).tolist()
+
+    assert after(0, 7) == after(100, 7) != after(0, 8)

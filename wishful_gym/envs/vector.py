@@ -48,7 +48,7 @@ class WorldVectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
         self.action_space = batch_space(single.action_space, count)
 
         steps = layout.steps or 0
-        if max_episode_steps is not None:
+        if max_episode_steps not in (None, -1):  # Gymnasium spells "no limit" both ways
             steps = min(steps, checks.whole("max_episode_steps", max_episode_steps, 1))
         self._keys, self._status = np.zeros(count, np.uint64), np.zeros((3, count), np.uint32)
         self._marks = np.zeros((count, rule.marks), np.uint8)
@@ -60,6 +60,11 @@ class WorldVectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
         self._pasts = [Past() for _ in range(count if self.render_mode else 0)]
         self._blocked: str | None = "before reset()"
         self._advance: compiled.Kernel = self._compile_and_advance
+
+    @gym.vector.VectorEnv.np_random.setter  # type: ignore[attr-defined, untyped-decorator]
+    def np_random(self, generator: np.random.Generator) -> None:
+        self._np_random, self._np_random_seed = generator, -1
+        self._draw_keys()
 
     def reset(
         self, *, seed: int | Sequence[int | None] | None = None, options: dict[str, Any] | None = None
@@ -158,9 +163,12 @@ class WorldVectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
             super().reset(seed=checks.whole("seed", seed))
             seeded[:], numbers[:] = True, np.uint64(int(seed) % 2**64) + np.arange(count, dtype=np.uint64)
         if self._blocked == "before reset()":
-            self._keys[:] = self.np_random.integers(2**64, size=count, dtype=np.uint64)
+            self._draw_keys()
         seeded &= chosen
         self._keys[seeded] = compiled.substream(numbers[seeded], 0)
+
+    def _draw_keys(self) -> None:
+        self._keys[:] = self.np_random.integers(2**64, size=self.num_envs, dtype=np.uint64)
 
     def _plain(self, actions: Any) -> Ints:
         given = np.asarray(actions)

@@ -10,6 +10,7 @@ import numpy as np
 
 from wishful_gym import checks, storage
 from wishful_gym.agents import FixedPolicy
+from wishful_gym.world import world_of
 from wishful_gym.wrappers import Env
 
 ALGORITHMS = ("PPO", "A2C", "DQN")
@@ -41,6 +42,8 @@ def load(
         if _is_made_like(env, world["id"], world["keywords"]):
             tables = world["policies"][_algorithm(name)]
             table = tables[checks.whole("training", training, 0, len(tables) - 1)]
+            if table.ndim == 3:  # a time limit leaves the first years of a career
+                table = table[: world_of(env).layout.steps]
             return FixedPolicy(env, table.argmax(axis=-1) if deterministic else table, seed=seed)
     known = "; ".join(f"{world['id']} {json.dumps(world['keywords'])}" for world in worlds)
     raise ValueError(f"the zoo has no policy for this env. It has them for: {known}")
