@@ -6,7 +6,7 @@ import numbers
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +20,13 @@ MAX_STEPS = 10_000_000
 MAX_MAGNITUDE = 1e100  # leaves room to sum and square any number of rewards without overflow
 SUM_TOLERANCE = 1e-6  # admits probabilities that were stored as float32
 TIE_TOLERANCE = 1e-12  # relative, so that the unit of reward never decides a tie
+
+
+class Immutable:
+    """Something that never changes once it is made, so that copies of whatever holds it can share it."""
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self
 
 
 def whole(name: str, value: Any, low: int = 0, high: float = math.inf) -> int:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from gymnasium import spaces
 
-from wishful_gym.checks import Floats, Ints, fits_in_memory
+from wishful_gym.checks import Floats, Immutable, Ints, fits_in_memory
 from wishful_gym.mdp import sampling, toy_text
 from wishful_gym.mdp.model import MDP
 from wishful_gym.wrappers import Env, look_through
@@ -26,8 +26,9 @@ class Layout:
     shape: tuple[int, ...]
     """The sizes of the observation's parts, clock aside. Empty if observations are not discrete."""
     actions: int
+    """0 unless the actions are Discrete and count from 0."""
     steps: int | None
-    """The most steps that an episode takes, where that is known."""
+    """The most steps that an episode takes, where that is known. A wrapper may stretch it."""
     clock: int = 0
     """How many values the clock has, if the observation ends with one. Its last value terminates."""
     offsets: tuple[int, ...] = ()
@@ -97,7 +98,7 @@ class Rule(NamedTuple):
     marks: int = 0
 
 
-class World:
+class World(Immutable):
     """A world known only by its sizes, and perhaps by the rewards that it can pay."""
 
     note: str | None = None
@@ -205,12 +206,12 @@ def world_of(env: Env | MDP | World, steps: int | None = None) -> World:
         own = own.lasting(limit) if limit and limit < (own.layout.steps or math.inf) else own
         if not obstacle:
             return own
-        layout = _layout_of(env, own.layout.steps)
+        layout = layout_of(env, own.layout.steps)
         if env.observation_space == core.observation_space:
             layout = replace(own.layout, actions=layout.actions)
         return World(layout, obstacle)
 
-    layout = _layout_of(env, limit or steps)
+    layout = layout_of(env, limit or steps)
     if obstacle or not toy_text.has_table(core):
         return World(layout, obstacle or f"{type(core).__name__} publishes no table of its transitions")
     try:
@@ -223,16 +224,21 @@ def world_of(env: Env | MDP | World, steps: int | None = None) -> World:
     return TabularWorld(mdp, layout)
 
 
-def _layout_of(env: Env, steps: int | None) -> Layout:
+def layout_of(env: Any, steps: int | None) -> Layout:
     moves, seen = env.action_space, env.observation_space
-    if not isinstance(moves, spaces.Discrete) or moves.start:
-        raise ValueError(f"agents need Discrete actions that count from 0, not {moves}")
+    actions = int(moves.n) if isinstance(moves, spaces.Discrete) and moves.start == 0 else 0
     parts = [seen[it] for it in range(len(seen))] if isinstance(seen, spaces.Tuple | spaces.MultiDiscrete) else [seen]
     discrete = [part for part in parts if isinstance(part, spaces.Discrete)]
     if len(discrete) < len(parts):
-        return Layout((), int(moves.n), steps)
+        return Layout((), actions, steps)
     offsets = tuple(int(part.start) for part in discrete)
-    return Layout(tuple(int(part.n) for part in discrete), int(moves.n), steps, 0, offsets * any(offsets))
+    return Layout(tuple(int(part.n) for part in discrete), actions, steps, 0, offsets * any(offsets))
+
+
+def ends_by_itself(env: Env) -> bool:
+    """Whether the env has a length of its own, so that nobody else need count its steps."""
+    core, limit, _ = look_through(env)
+    return limit is not None or isinstance(getattr(core, "world", None), World)
 
 
 def state_seen(place: int, marks: Any, shown: int) -> int:

@@ -6,16 +6,18 @@ import gymnasium as gym
 
 Env = gym.Env[Any, Any]
 
-_HARMLESS = {
-    "gymnasium.OrderEnforcing",
-    "gymnasium.PassiveEnvChecker",
-    "gymnasium.RecordEpisodeStatistics",
+_RECORDERS = {
     "gymnasium.RecordVideo",
     "gymnasium.RenderCollection",
     "gymnasium.HumanRendering",
-    "gymnasium.TimeLimit",
     "stable_baselines3.Monitor",
     "wishful_gym.LogEpisodes",
+}
+_HARMLESS = _RECORDERS | {
+    "gymnasium.OrderEnforcing",
+    "gymnasium.PassiveEnvChecker",
+    "gymnasium.RecordEpisodeStatistics",
+    "gymnasium.TimeLimit",
 }
 
 
@@ -26,23 +28,42 @@ class Unwrapped(NamedTuple):
     """Why the core's tables may not describe the wrapped env, or None if they do."""
 
 
-def look_through(env: Env) -> Unwrapped:
+def layers_of(env: Env) -> list[Env]:
+    """Return the env's wrappers from the outside in, and then its core."""
     if not isinstance(env, gym.Env):
         hint = f"; call gym.make({env!r}) first" if isinstance(env, str) else ""
         raise TypeError(f"expected one Gymnasium env or an MDP, not a {type(env).__name__}{hint}")
-    limits, obstacle = [], None
-    while isinstance(env, gym.Wrapper):
-        if isinstance(env, gym.wrappers.TimeLimit):
-            limits.append(env._max_episode_steps)
-        if f"{_package(type(env))}.{type(env).__name__}" not in _HARMLESS:
-            obstacle = obstacle or f"the wrapper {type(env).__name__} may change what the env does"
-        env = env.env
-    if getattr(env, "fickle_passenger", False):
-        obstacle = obstacle or "Taxi's fickle passenger is missing from its table"
-    authors = {_package(kind) for kind in type(env).__mro__[:-3] if {"step", "reset"} & set(vars(kind))}
-    if len(authors) > 1:
-        obstacle = obstacle or f"{type(env).__name__} overrides the step or reset of the env it extends"
-    return Unwrapped(env, min(limits, default=None), obstacle)
+    return [env, *layers_of(env.env)] if isinstance(env, gym.Wrapper) else [env]
+
+
+def look_through(env: Env) -> Unwrapped:
+    layers = layers_of(env)
+    limits = [layer._max_episode_steps for layer in layers if isinstance(layer, gym.wrappers.TimeLimit)]
+    obstacle = next(filter(None, map(_obstacle, layers)), None)
+    return Unwrapped(layers[-1], min(limits, default=None), obstacle)
+
+
+def is_recorder(layer: Env) -> bool:
+    """Whether a wrapper does nothing but write episodes to a file or the screen."""
+    return _full_name(type(layer)) in _RECORDERS
+
+
+def _obstacle(layer: Env) -> str | None:
+    kind = type(layer)
+    if {"step", "reset"} & vars(layer).keys():
+        return f"the step or reset of this {kind.__name__} has been replaced"
+    if isinstance(layer, gym.Wrapper):
+        return None if _full_name(kind) in _HARMLESS else f"the wrapper {kind.__name__} may change what the env does"
+    if getattr(layer, "fickle_passenger", False):
+        return "Taxi's fickle passenger is missing from its table"
+    steppers = [parent for parent in kind.__mro__ if parent is not gym.Env and {"step", "reset"} & vars(parent).keys()]
+    if len(set(map(_package, steppers))) > 1:
+        return f"{kind.__name__} overrides the step or reset of the env it extends"
+    return None
+
+
+def _full_name(kind: type) -> str:
+    return f"{_package(kind)}.{kind.__name__}"
 
 
 def _package(kind: type) -> str:

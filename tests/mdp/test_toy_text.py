@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 from plain import assert_mean, episode
 from quantecon.markov import DiscreteDP, backward_induction
+from scipy import stats
 
 import wishful_gym as wg
 from wishful_gym.agents import Planner, QLearning
@@ -66,3 +67,96 @@ def test_an_env_may_have_a_world_of_its_own():
     env = gym.make("FrozenLake-v1")
     env.unwrapped.world = ["SF", "FG"]
     assert wg.MDP.from_env(env).states == 16
+
+
+class Corridor(gym.Env):
+    """Walk right to a door that pays 10. A step right fails one time in five."""
+
+    def __init__(self, first=0):
+        self.first, self.door = first, first + 5
+        self.observation_space, self.action_space = gym.spaces.Discrete(6, start=first), gym.spaces.Discrete(2)
+        self.initial_state_distrib = np.eye(6)[0]
+        self.P = {
+            cell: {0: [(1.0, cell, 0.0, False)], 1: [self.arrive(0.8, cell + 1), self.arrive(0.2, cell)]}
+            for cell in range(first, self.door + 1)
+        }
+
+    def arrive(self, chance, cell):
+        return chance, min(cell, self.door), 10.0 * (cell >= self.door), cell >= self.door
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.cell = self.first
+        return self.cell, {}
+
+    def step(self, action):
+        outcomes = self.P[self.cell][action]
+        _, self.cell, reward, ended = outcomes[int(self.draw() > outcomes[0][0])]
+        return self.cell, reward, ended, False, {}
+
+    def draw(self):
+        return self.np_random.random()
+
+
+class Costly(Corridor):
+    def step(self, action):
+        cell, reward, *rest = super().step(action)
+        return cell, reward - 2, *rest
+
+
+class Generous(Corridor):
+    def step(self, action):
+        cell, reward, *rest = super().step(action)
+        return cell, 2 * reward, *rest
+
+
+class Sticky(Corridor):
+    def draw(self):
+        return super().draw() ** 0.5
+
+
+class HeadStart(Corridor):
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.cell = 4
+        return 4, {}
+
+
+class Hasty(Corridor):
+    def step(self, action):
+        cell, reward, terminated, _, info = super().step(action)
+        return cell, reward, terminated, cell == 3, info
+
+
+class Pickled(Corridor, gym.utils.EzPickle):
+    def __init__(self):
+        Corridor.__init__(self)
+        gym.utils.EzPickle.__init__(self)
+
+
+@pytest.mark.parametrize("kind", [Costly, Generous, Sticky, HeadStart, Hasty])
+def test_an_env_that_departs_from_its_table_is_scored_by_its_steps(kind):
+    env = gym.wrappers.TimeLimit(kind(), 7)
+    agent = wg.agents.FixedPolicy(env, [1] * 6)
+    by_hand = [sum(episode(env, agent, seed)[1]) for seed in range(1000)]
+    result = wg.simulate(agent, env)
+    assert_mean(by_hand, result.mean, result.standard_error)
+    with pytest.raises(ValueError, match=f"{kind.__name__} does not follow its table"):
+        wg.expected_return(agent, env)
+
+
+@pytest.mark.parametrize("core", [Corridor(), Corridor(first=1), Corridor(first=-3), Pickled()])
+def test_an_env_that_follows_its_table_is_scored_exactly_and_left_alone(core):
+    env = gym.wrappers.TimeLimit(core, 7)
+    env.reset(seed=0)
+    before = core.cell, core.np_random.bit_generator.state
+    assert wg.expected_return(Planner(env), env) == pytest.approx(10 * stats.binom.sf(4, 7, 0.8))
+    assert (core.cell, core.np_random.bit_generator.state) == before
+    assert episode(env, Planner(env), 0)[0][:5] == [1] * 5
+
+
+def test_a_step_that_was_replaced_on_the_instance_is_not_looked_through():
+    env = gym.make("JobMarket-v0")
+    agent, step = Planner(env), env.step
+    env.step = lambda action: step(0)
+    assert wg.simulate(agent, env, runs=5).mean == 0

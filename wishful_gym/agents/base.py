@@ -75,8 +75,10 @@ class Agent:
     def __post_init__(self, env: Env | MDP | World) -> None:
         for name, declaration in parameters_of(type(self)).items():
             value = declaration.checked(name, getattr(self, name))
-            vars(self)[name] = value if isinstance(value, MDP) else copy.deepcopy(value)
+            vars(self)[name] = copy.deepcopy(value)
         self.world = world_of(env)
+        if not self.world.layout.actions:
+            raise ValueError(f"{type(self).__name__} needs an env with Discrete actions that count from 0")
         self.states, self.actions = self.world.layout.states, self.world.layout.actions
         self._read, self._bare_states = self.world.layout.read, self.world.layout.bare_states
         self.reseed(self.seed)

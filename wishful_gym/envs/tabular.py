@@ -7,6 +7,7 @@ from functools import partial
 from operator import index
 from typing import Any
 
+from wishful_gym.checks import Immutable
 from wishful_gym.envs.base import Scene, Step, WorldEnv
 from wishful_gym.envs.timeline import Timeline
 from wishful_gym.envs.vector import WorldVectorEnv
@@ -16,7 +17,7 @@ from wishful_gym.world import TabularWorld
 Row = tuple[list[float], list[tuple[int, float, float, bool]]]
 
 
-class Options(dict[int, dict[int, Row]]):
+class Options(Immutable, dict[int, dict[int, Row]]):
     """For each state and action, a row of the rule's tables as Python lists, made when it is first reached."""
 
     def __init__(self, tables: tuple[Any, ...] = (None,) * 5) -> None:

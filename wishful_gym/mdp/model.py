@@ -18,7 +18,7 @@ from wishful_gym.wrappers import Env, look_through
 Start = int | str | ArrayLike
 
 
-class MDP:
+class MDP(checks.Immutable):
     """A Markov decision process that lasts `steps` steps, or a batch of them.
 
     In state s, action a leads to s' with probability `transitions[s, a, s']` and pays `rewards[s, a]` or
@@ -81,7 +81,7 @@ class MDP:
         if hasattr(world := getattr(core, "world", None), "has_mdp") and world:
             mdp: MDP = world.mdp
             return mdp.lasting(min(limit or mdp.steps, mdp.steps) if steps is None else steps)
-        outcomes, start, terminal = toy_text.read(core)
+        outcomes, start, terminal = toy_text.read(core, limit or steps)
         if steps is None and limit is None:
             raise ValueError(f"{type(core).__name__} has no time limit: give it max_episode_steps, or pass steps=")
         return cls(outcomes, steps=limit or 0 if steps is None else steps, start=start, terminal=terminal)

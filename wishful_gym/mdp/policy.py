@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from wishful_gym.checks import Floats, Ints, fits_in_memory, read_only
+from wishful_gym.checks import Floats, Immutable, Ints, fits_in_memory, read_only
 from wishful_gym.compiled import aligned
 from wishful_gym.mdp.backups import back_up
 from wishful_gym.mdp.model import MDP
@@ -24,7 +24,7 @@ def action_type(actions: int) -> type[np.integer[Any]]:
 
 
 @dataclass(frozen=True, eq=False)
-class Policy:
+class Policy(Immutable):
     """At time t the agent means to follow `choices[pages[t]]`, and slips with probability `slip`.
 
     `choices` holds actions, shape (pages, states, models), or their probabilities, shape (pages, actions,

@@ -36,10 +36,7 @@ def seed_global_generators(seed: int) -> None:
 
 
 def reseed_generators(things: Iterable[Any], seed: int) -> None:
-    """Give each generator among the things a stream of its own.
-
-    Copies of an agent or an env that kept their generators would all draw alike, and shrink the error bar.
-    """
+    """Give each generator among the things a stream of its own."""
     seeds, torch = random.Random(seed), sys.modules.get("torch")
     for thing in things:
         if isinstance(thing, np.random.Generator | gym.Space):
