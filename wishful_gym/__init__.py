@@ -31,7 +31,7 @@ for _id, _place in WORLDS.items():
 if TYPE_CHECKING:
     from wishful_gym import agents as agents
     from wishful_gym import zoo as zoo
-    from wishful_gym.agents.sb3 import as_policy as as_policy
+    from wishful_gym.agents.tabulating import as_policy as as_policy
     from wishful_gym.envs.sampled_job_market import sample_job_markets as sample_job_markets
     from wishful_gym.envs.sb3 import make_sb3_vec_env as make_sb3_vec_env
     from wishful_gym.experiments.logs import LogEpisodes as LogEpisodes
@@ -52,7 +52,7 @@ _HOMES = {
     "sample_job_markets": "envs.sampled_job_market",
     "expected_return": "simulation.exact",
     "simulate": "simulation.sampled",
-    "as_policy": "agents.sb3",
+    "as_policy": "agents.tabulating",
     "make_sb3_vec_env": "envs.sb3",
     "LogEpisodes": "experiments.logs",
     "sweep": "experiments.sweep",

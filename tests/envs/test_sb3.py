@@ -5,11 +5,10 @@ from plain import assert_mean
 from stable_baselines3 import A2C, DQN, PPO
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
-from stable_baselines3.common.vec_env import SubprocVecEnv, VecNormalize
+from stable_baselines3.common.vec_env import SubprocVecEnv
 
 import wishful_gym as wg
 from wishful_gym.agents import Planner, RandomUtility
-from wishful_gym.agents.sb3 import probabilities
 
 
 @pytest.mark.parametrize(
@@ -88,15 +87,6 @@ def test_evaluate_policy_neither_teaches_nor_tames_a_random_rule():
     )
     assert len(set(returns)) > 5
     assert (agent.counts == agent.prior).all()
-
-
-def test_a_model_sees_observations_normalised_as_in_training():
-    envs = VecNormalize(make_vec_env("CartPole-v1", seed=0), training=False)
-    envs.obs_rms.mean, envs.obs_rms.var = np.array([0.1, -0.3, 0.02, 0.4]), np.array([4, 0.1, 0.01, 9])
-    model, observations = A2C("MlpPolicy", envs, seed=0), np.random.default_rng(0).normal(size=(200, 4))
-    expected = model.predict(envs.normalize_obs(observations), deterministic=True)[0]
-    assert (expected != model.predict(observations, deterministic=True)[0]).any()
-    np.testing.assert_array_equal(probabilities(model, observations, True).argmax(axis=1), expected)
 
 
 def test_a_wrapper_that_hides_the_world_is_named():

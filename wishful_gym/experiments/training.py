@@ -11,15 +11,15 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.logger import KVWriter, Logger
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 
-from wishful_gym.agents.sb3 import as_policy
+from wishful_gym.agents.tabulating import as_policy
 from wishful_gym.envs.base import WorldEnv
 from wishful_gym.envs.sb3 import make_sb3_vec_env
 from wishful_gym.experiments import catalog
 from wishful_gym.experiments.cells import Cell, Progress, Score, Stage, measure
 from wishful_gym.experiments.logs import Log
+from wishful_gym.seeding import global_generators
 from wishful_gym.simulation.exact import expected_return
 from wishful_gym.simulation.result import Estimate
-from wishful_gym.simulation.seeding import global_generators
 
 CHECKPOINTS, PICTURES = 40, 4
 

@@ -11,7 +11,8 @@ import numpy as np
 from wishful_gym import compiled
 from wishful_gym.agents.base import Mind
 from wishful_gym.compiled import as_chance, skip, substream, uniform
-from wishful_gym.world import Rule, World, state_seen
+from wishful_gym.simulation.result import TRIAL
+from wishful_gym.world import World, state_seen
 
 LUCK, CHOICE, OWN = 0, 1, 2  # a run's streams, kept apart so that compared agents meet the same luck
 
@@ -114,11 +115,13 @@ def _kernel(
     return compiled.kernel(live, agent, rule)
 
 
-def run(mind: Mind, world: World, rule: Rule, key: np.uint64, episodes: Any, trials: Any) -> list[Any]:
-    """Fill `episodes`, shape (runs, episodes), and `trials` unless it is empty. Return the last run's tables."""
-    layout, stop = world.layout, np.zeros(1)
+def run(mind: Mind, world: World, key: np.uint64, episodes: np.ndarray, record: bool) -> tuple[np.ndarray, list[Any]]:
+    """Fill `episodes`, shape (runs, episodes). Return any recorded steps, and the last run's tables."""
+    layout, rule, stop = world.layout, world.rule, np.zeros(1)
+    assert rule is not None
+    trials = np.zeros((*episodes.shape, layout.steps or 0) if record else (0, 0, 0), TRIAL)
     steps, turns = layout.steps or 0, 1 if mind.tables else TURNS
-    shape = Shape(turns, compiled.few(layout.actions), len(layout.shape) > 1, bool(len(trials)))
+    shape = Shape(turns, compiled.few(layout.actions), len(layout.shape) > 1, record)
     kernel = _kernel(mind.parts, rule.begin, rule.move, shape)
     at_birth, _ = mind.own_memory()
     blanks = [np.zeros((turns, rule.marks), np.uint8), np.zeros(layout.actions), np.zeros(turns, LIFE)]
@@ -135,4 +138,4 @@ def run(mind: Mind, world: World, rule: Rule, key: np.uint64, episodes: Any, tri
 
     step_cost = 2 * layout.actions + 4 * at_birth.size // layout.states
     compiled.in_parallel(work, len(episodes), episodes.shape[1] * steps * step_cost + at_birth.size, stop)
-    return learnt
+    return trials, learnt

@@ -1,7 +1,9 @@
 """What a simulation returns, and the error bars that go with it."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -23,7 +25,8 @@ class Estimate(NamedTuple):
 
     mean: float
     standard_error: float
-    count: int  # type: ignore[assignment]
+    count: float  # type: ignore[assignment]
+    """How many samples the standard error rests on. Infinite if it is exact."""
 
     @classmethod
     def of(cls, samples: Floats) -> "Estimate":
@@ -42,6 +45,13 @@ class Estimate(NamedTuple):
 
         margin = self.standard_error and float(stdtrit(max(1, self.count - 1), 0.975)) * self.standard_error
         return self.mean - margin, self.mean + margin
+
+
+class Spread(NamedTuple):
+    """The standard deviation of one sample, and how many samples it rests on."""
+
+    deviation: float
+    samples: float
 
 
 @dataclass(frozen=True, repr=False)
@@ -65,6 +75,14 @@ class Result:
     recorded: np.ndarray | None
     """With `record=True`, each step's state, action, reward, next_state and terminated, along a third axis."""
     world: World
+    known_spread: Callable[[], Spread] | None = None
+
+    @cached_property
+    def estimate(self) -> Estimate:
+        if self.known_spread is None:
+            return Estimate.of(self.returns.mean(axis=1))
+        spread = self.known_spread()
+        return Estimate(self.mean, spread.deviation / math.sqrt(len(self.returns)), spread.samples)
 
     @property
     def mean(self) -> float:
@@ -73,13 +91,13 @@ class Result:
 
     @property
     def standard_error(self) -> float:
-        """Of `mean`, across runs: the episodes of one run are not independent."""
-        return Estimate.of(self.returns.mean(axis=1)).standard_error
+        """Of `mean`, across runs. It rests on the exact spread of returns where that can be computed."""
+        return self.estimate.standard_error
 
     @property
     def interval(self) -> tuple[float, float]:
         """The 95% interval of `mean`."""
-        return Estimate.of(self.returns.mean(axis=1)).interval
+        return self.estimate.interval
 
     def trials(self) -> "pd.DataFrame":
         """Return every step as a row of a trial file, which `wg.fit` reads. Needs `simulate(record=True)`."""

@@ -1,19 +1,28 @@
 """Many lives of an agent, by the fastest loop that can run them."""
 
+import functools
+import math
 from typing import Any
 
 import numpy as np
 
 from wishful_gym import checks, compiled
-from wishful_gym.agents.base import Agent
+from wishful_gym.agents.base import Agent, Mind
+from wishful_gym.agents.sb3 import TrainedModel, is_model, is_vec_env
+from wishful_gym.checks import Floats
 from wishful_gym.mdp.model import MDP
-from wishful_gym.simulation import compiled_loop, plain_loop
-from wishful_gym.simulation.exact import meet
-from wishful_gym.simulation.result import EPISODE, TRIAL, Result
-from wishful_gym.world import World
+from wishful_gym.mdp.policy import Policy
+from wishful_gym.mdp.spread import cost_of_moments, moments
+from wishful_gym.simulation import compiled_loop, model_loop, plain_loop
+from wishful_gym.simulation.exact import can_be_scored_exactly, meet
+from wishful_gym.simulation.result import EPISODE, TRIAL, Result, Spread
+from wishful_gym.simulation.stepping import Account
+from wishful_gym.world import World, layout_of
 from wishful_gym.wrappers import Env
 
 MAX_TOTAL_STEPS = 1e12  # hours of compiled steps
+# What may be spent on an honest error bar: a second on the exact spread, or milliseconds on further runs.
+SPREAD_NANOSECONDS, SPREAD_RUNS, SPREAD_STEPS = 1e9, 2000, 80_000
 
 
 def simulate(
@@ -25,6 +34,7 @@ def simulate(
     seed: int | None = 0,
     record: bool = False,
     deterministic: bool = False,
+    vec_normalize: Any = None,
 ) -> Result:
     """Let `runs` copies of the agent each live for `episodes` episodes. The agent itself is not changed.
 
@@ -32,36 +42,104 @@ def simulate(
 
     Args:
         agent: one of ours, a Stable-Baselines3 model, or any object with `act` and perhaps `step`.
-        env: the true world. In a batch of MDPs, run i lives in member i modulo their number.
+        env: the true world. In a batch of MDPs, run i lives in member i modulo their number. A model may also
+            be given a Stable-Baselines3 `VecEnv`.
         runs: by default 1,000, or one for each member of a batch.
         record: keep every step, for `Result.trials`.
         deterministic: let a Stable-Baselines3 model take its most likely actions.
+        vec_normalize: the `VecNormalize` that a model was trained under, if it is no longer attached to it.
     """
-    agent, world = meet(agent, env, deterministic)
+    if is_vec_env(env) and is_model(agent):
+        agent, world = _meet_in_vec_env(agent, env, deterministic, vec_normalize, record)
+    else:
+        agent, world = meet(agent, env, deterministic, vec_normalize)
     runs = checks.whole("runs", (world.models if world.models > 1 else 1000) if runs is None else runs, 1)
-    lives, steps = (runs, checks.whole("episodes", episodes, 1)), world.layout.steps
-    if record and not (steps and world.layout.shape):
-        raise ValueError("record=True needs discrete observations and a time limit")
-    size = 2 * EPISODE.itemsize + record * (steps or 0) * 4 * TRIAL.itemsize
+    _check_size(world, runs, checks.whole("episodes", episodes, 1), record)
+
+    summaries, key = np.empty((runs, episodes), EPISODE), compiled.seed_key(seed)
+    mind = agent.mind(world.layout.steps or 0) if isinstance(agent, Agent) and world.rule else None
+    last, trials = agent.model if isinstance(agent, TrainedModel) else agent, None
+    if mind:
+        trials, learnt = compiled_loop.run(mind, world, key, summaries, record)
+        last = agent.with_tables(learnt) if learnt else agent
+    elif is_vec_env(env):
+        model_loop.run_in_vec_env(agent, env, key, summaries)
+    else:
+        account = Account(env, world, key, summaries, record)
+        if isinstance(agent, TrainedModel):
+            model_loop.run(agent, account)
+        else:
+            last = plain_loop.run(agent, account)
+        trials = account.trials() if record else None
+
+    return Result(
+        returns=summaries["total"],
+        share=summaries["total"] / _on_offer(world, summaries),
+        lengths=summaries["length"],
+        moves=summaries["moves"],
+        information=summaries["information"],
+        compiled=mind is not None,
+        last_agent=last,
+        recorded=trials if record else None,
+        world=world,
+        known_spread=_known_spread(agent, mind, world, key, runs, episodes),
+    )
+
+
+def _meet_in_vec_env(
+    model: Any, envs: Any, deterministic: bool, vec_normalize: Any, record: bool
+) -> tuple[TrainedModel, World]:
+    from stable_baselines3.common.vec_env import unwrap_vec_normalize
+
+    if record:
+        raise ValueError("record=True needs one Gymnasium env, not a VecEnv")
+    if unwrap_vec_normalize(envs):
+        if vec_normalize:
+            raise ValueError("this VecEnv already normalises observations: leave out vec_normalize")
+        vec_normalize = False
+    trained = TrainedModel(model, deterministic, vec_normalize)
+    trained.check_fits(envs.observation_space, envs.action_space)
+    return trained, World(layout_of(envs, None), "a VecEnv publishes no table of its transitions")
+
+
+def _check_size(world: World, runs: int, episodes: int, record: bool) -> None:
+    layout = world.layout
+    if record and not (layout.steps and layout.shape and layout.actions):
+        raise ValueError("record=True needs discrete observations and actions, and a time limit")
+    size = 2 * EPISODE.itemsize + record * (layout.steps or 0) * 4 * TRIAL.itemsize
     checks.fits_in_memory(f"the results of {runs:,} runs of {episodes:,} episodes", runs * episodes * size)
-    if (total := runs * episodes * (steps or 1)) > MAX_TOTAL_STEPS:
+    if (total := runs * episodes * (layout.steps or 1)) > MAX_TOTAL_STEPS:
         raise ValueError(f"{total:.3g} steps are over the limit of {MAX_TOTAL_STEPS:g} for one simulation")
 
-    summaries, key = np.empty(lives, EPISODE), compiled.seed_key(seed)
-    trials = np.zeros((*lives, steps or 0) if record else (0, 0, 0), TRIAL)
-    mind, rule = agent.mind(steps or 0) if isinstance(agent, Agent) else None, world.rule
-    if mind and rule:
-        learnt = compiled_loop.run(mind, world, rule, key, summaries, trials)
-        last = agent.with_tables(learnt) if learnt else agent
-    else:
-        last = plain_loop.run(agent, env, world, key, summaries, trials, deterministic)
 
+def _on_offer(world: World, summaries: np.ndarray) -> Floats:
+    """Return what each episode's return is a share of."""
     if world.notes_what_appeared:
-        offered = np.where(summaries["notes"] > 0, summaries["notes"], np.nan)
-    else:
-        offered = world.most_return[np.arange(runs) % world.models if world.models > 1 else [0], None]
-    share = summaries["total"] / offered
-    totals, lengths, moves, information = (summaries[name] for name in ("total", "length", "moves", "information"))
-    return Result(
-        totals, share, lengths, moves, information, bool(mind and rule), last, trials if record else None, world
-    )
+        return np.where(summaries["notes"] > 0, summaries["notes"], np.nan)
+    members = np.arange(len(summaries)) % world.models if world.models > 1 else [0]
+    return world.most_return[members, None]
+
+
+def _known_spread(agent: Any, mind: Mind | None, world: World, key: np.uint64, runs: int, episodes: int) -> Any:
+    """Return a function that knows the spread of a run's mean return better than these runs do, or None.
+
+    A few runs usually miss a rare jackpot, and then their own spread makes the error bar far too short.
+    """
+    if can_be_scored_exactly(agent) and world.has_mdp and cost_of_moments(world.mdp) < SPREAD_NANOSECONDS:
+        return functools.partial(_exact_spread, world.mdp, agent.policy, runs, episodes)
+    if mind is None or runs == 1:
+        return None
+    steps = episodes * (world.layout.steps or 1) + sum(table.size for table in mind.tables) // 100
+    more = min(SPREAD_RUNS, SPREAD_STEPS // steps)
+    if more <= 2 * runs:
+        return None
+    summaries = np.empty((more, episodes), EPISODE)
+    compiled_loop.run(mind, world, key, summaries, record=False)
+    return functools.partial(Spread, float(summaries["total"].mean(axis=1).std(ddof=1)), more)
+
+
+def _exact_spread(mdp: MDP, policy: Policy, runs: int, episodes: int) -> Spread:
+    means, variances = (moment[:runs] for moment in moments(mdp, policy))
+    # The members of a batch are a sample of worlds, so they add their own spread.
+    between = means.var(ddof=1) if len(means) > 1 else 0.0
+    return Spread(math.sqrt(variances.mean() / episodes + between), len(means) if between else math.inf)
