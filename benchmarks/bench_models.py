@@ -11,7 +11,7 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
 
 import wishful_gym as wg
-from wishful_gym.simulation.model_loop import BATCH
+from wishful_gym.simulation.model_loop import batch_size
 
 CASES = {
     "PPO in JobMarket-v0": (PPO, "MlpPolicy", lambda: gym.make("JobMarket-v0")),
@@ -26,7 +26,8 @@ CASES = {
 
 
 def compare(name, kind, policy, make_env, episodes):
-    env, envs = make_env(), make_vec_env(make_env, BATCH, seed=0)
+    count = batch_size(episodes)
+    env, envs = make_env(), make_vec_env(make_env, count, seed=0)
     model, evaluate = kind(policy, env, seed=0), evaluate_masked if kind is MaskablePPO else evaluate_policy
 
     def theirs():
@@ -35,10 +36,10 @@ def compare(name, kind, policy, make_env, episodes):
     def ours():
         return wg.simulate(model, env, runs=episodes).returns
 
-    race(f"{episodes:,} episodes of {name}", ours, {f"`evaluate_policy`, {BATCH} envs": theirs}, 2, same_mean, rounds=5)
+    race(f"{episodes:,} episodes of {name}", ours, {f"`evaluate_policy`, {count} envs": theirs}, 2, same_mean, rounds=5)
 
 
 def main():
     for name, case in CASES.items():
-        for episodes in (BATCH, 1024):
+        for episodes in (64, 1024):
             compare(name, *case, episodes)

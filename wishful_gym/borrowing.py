@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from gymnasium.utils.env_checker import data_equivalence
 
 from wishful_gym.seeding import reseed_generators, seed_global_generators
-from wishful_gym.wrappers import Env, is_recorder, layers_of
+from wishful_gym.wrappers import Env, is_bystander, layers_of
 
 Memo = dict[int, Any]  # as `copy.deepcopy` takes it: what stands in for each object, by id
 Thing = TypeVar("Thing")
@@ -21,10 +21,10 @@ def borrowed(env: Env) -> Iterator[tuple[Env, Memo]]:
     """Yield the env to step, and the memo with which to copy anything that refers to its parts.
 
     It is the user's very env, so whatever looks at it sees the episode that is under way. But meanwhile its
-    attributes are copies, and the wrappers that only record are left out.
+    attributes are copies, and the wrappers that only check or record are left out.
     """
     layers = layers_of(env)
-    stepped = [layer for layer in layers if not is_recorder(layer)]
+    stepped = [layer for layer in layers if not is_bystander(layer)]
     originals = [vars(layer).copy() for layer in stepped]
     memo: Memo = {id(layer): layer for layer in layers} | _descriptions(layers)
     memo[id(memo)] = []  # where `deepcopy` keeps the originals alive, so that no id is used twice
@@ -42,15 +42,14 @@ def borrowed(env: Env) -> Iterator[tuple[Env, Memo]]:
 
 def with_copies(env: Env, count: int, seed: int) -> list[Env]:
     """Return a borrowed env with copies of it, `count` in all. If copies would not act as it does, it is alone."""
+    shared = _descriptions(layers_of(env))
     try:
-        if count == 1 or not _can_be_copied(env):
+        template = copy.deepcopy(env, dict(shared))
+        if count == 1 or not _acts_alike(env, copy.deepcopy(template, dict(shared))):
             return [env]
     except Exception:  # whatever the cause, the env itself can still be stepped
         return [env]
-    envs, shared = [env], _descriptions(layers_of(env))
-    for index in range(1, count):
-        envs.append(independent_copy(env, shared, seed + index))
-    return envs
+    return [env, *(independent_copy(template, shared, seed + index) for index in range(1, count))]
 
 
 def independent_copy(thing: Thing, shared: Memo, seed: int) -> Thing:
@@ -66,9 +65,8 @@ def action_mask(env: Env) -> Any:
     return env.get_wrapper_attr("action_masks")() if env.has_wrapper_attr("action_masks") else None
 
 
-def _can_be_copied(env: Env) -> bool:
+def _acts_alike(env: Env, twin: Env) -> bool:
     """Whether a copy repeats the env's episode while the env plays another. A copy may lose state, or share it."""
-    twin = copy.deepcopy(env)
     alone = list(_trial(env, seed=0))
     beside = [step for step, _ in zip(_trial(twin, seed=0), _trial(env, seed=1), strict=True)]
     return bool(data_equivalence(tuple(alone), tuple(beside), exact=True))
@@ -103,5 +101,5 @@ def _copy_if_possible(value: Any, memo: Memo) -> Any:
 def _descriptions(layers: list[Env]) -> Memo:
     """Return a memo that shares specs and spaces. Copying them would take longer than copying the rest."""
     specs = [vars(layer).get(name) for layer in layers for name in ("spec", "_cached_spec")]
-    spaces = [layer.observation_space for layer in layers]
+    spaces = [space for layer in layers for space in (layer.observation_space, layer.action_space)]
     return {id(part): part for part in specs + spaces if part is not None}

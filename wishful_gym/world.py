@@ -67,6 +67,11 @@ class Layout:
             raise ValueError(f"observation {observation!r} is not in {self.observation_space()}") from None
         return int(state), t
 
+    def states_of(self, observations: Ints) -> Ints:
+        """Return the state in each of a batch of observations."""
+        parts = observations.reshape(len(observations), -1)[:, : len(self.shape)] - (self.offsets or 0)
+        return np.asarray(np.ravel_multi_index(tuple(parts.T), self.shape))
+
     def observations(self) -> Ints:
         """Return every observation at which an agent acts, shape (times, states, parts)."""
         times = (self.steps or 1) if self.clock else 1

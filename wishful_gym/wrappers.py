@@ -6,19 +6,16 @@ import gymnasium as gym
 
 Env = gym.Env[Any, Any]
 
-_RECORDERS = {
+_BYSTANDERS = {
+    "gymnasium.OrderEnforcing",
+    "gymnasium.PassiveEnvChecker",
     "gymnasium.RecordVideo",
     "gymnasium.RenderCollection",
     "gymnasium.HumanRendering",
     "stable_baselines3.Monitor",
     "wishful_gym.LogEpisodes",
 }
-_HARMLESS = _RECORDERS | {
-    "gymnasium.OrderEnforcing",
-    "gymnasium.PassiveEnvChecker",
-    "gymnasium.RecordEpisodeStatistics",
-    "gymnasium.TimeLimit",
-}
+_HARMLESS = _BYSTANDERS | {"gymnasium.RecordEpisodeStatistics", "gymnasium.TimeLimit"}
 
 
 class Unwrapped(NamedTuple):
@@ -43,9 +40,9 @@ def look_through(env: Env) -> Unwrapped:
     return Unwrapped(layers[-1], min(limits, default=None), obstacle)
 
 
-def is_recorder(layer: Env) -> bool:
-    """Whether a wrapper does nothing but write episodes to a file or the screen."""
-    return _full_name(type(layer)) in _RECORDERS
+def is_bystander(layer: Env) -> bool:
+    """Whether a wrapper does nothing but check episodes, or write them to a file or the screen."""
+    return _full_name(type(layer)) in _BYSTANDERS
 
 
 def _obstacle(layer: Env) -> str | None:

@@ -7,47 +7,93 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 
 from wishful_gym.agents.sb3 import TrainedModel
 from wishful_gym.borrowing import with_copies
 from wishful_gym.checks import Bools
 from wishful_gym.seeding import global_generators
-from wishful_gym.simulation.stepping import Account, Episode
+from wishful_gym.simulation.result import EPISODE
+from wishful_gym.simulation.stepping import Account
+from wishful_gym.wrappers import Env
 
-BATCH = 64
+MOST_ENVS = 256
 
 
 def run(model: TrainedModel, account: Account) -> None:
     """Step every episode of the account. A model learns nothing, so its episodes can go in any order."""
-    waiting = itertools.product(*map(range, account.summaries.shape))
-    with account.open_env() as (first_env, _), model.evaluating():
-        envs = with_copies(first_env, min(BATCH, account.summaries.size), int(account.key))
-        is_masked = model.takes_masks and first_env.has_wrapper_attr("action_masks")
+    with account.open_env() as (env, _), model.evaluating():
+        envs = with_copies(env, batch_size(account.summaries.size), int(account.key))
+        batch = Batch(account, envs)
+        is_masked = model.takes_masks and env.has_wrapper_attr("action_masks")
+        state = None
+        while batch.busy:
+            starts, masks = batch.totals["length"] == 0, batch.masks() if is_masked else None
+            actions, state = model.predict(batch.observations, state, starts, masks)
+            batch.step(np.asarray(actions))
 
-        def next_episode(env: Any) -> Episode | None:
-            for run, number in waiting:
-                return Episode(account, account.member(run) if account.world.models > 1 else env, run, number)
+
+def batch_size(episodes: int) -> int:
+    """Return how many envs to step. Each costs a copy, which only several episodes repay."""
+    return min(episodes, max(64, episodes // 4), MOST_ENVS)
+
+
+class Batch:
+    """Envs that each take the next episode when their own ends.
+
+    An env keeps its slot in the batch even when nothing is left for it, since a recurrent state lies by slot.
+    """
+
+    def __init__(self, account: Account, envs: list[Env]) -> None:
+        self.account, self.envs = account, envs
+        self.busy: dict[int, tuple[int, int]] = {}
+        """The run and the episode of each slot that has one."""
+        self.totals = np.zeros(len(envs), EPISODE)
+        self._waiting = itertools.product(*map(range, account.summaries.shape))
+        self.observations = _stacked([self._begin(slot) for slot in range(len(envs))], envs[0].observation_space)
+        self._mask_functions: list[Any] = []
+
+    def masks(self) -> Bools:
+        if not self._mask_functions:
+            self._mask_functions = [env.get_wrapper_attr("action_masks") for env in self.envs]
+            self._masks = np.array([function() for function in self._mask_functions])
+        self._masks[list(self.busy)] = [self._mask_functions[slot]() for slot in self.busy]
+        return self._masks
+
+    def step(self, actions: np.ndarray) -> None:
+        account, slots = self.account, np.array(list(self.busy))
+        layout, note = account.world.layout, account.world.note
+        listed = actions.tolist() if actions.ndim == 1 else actions
+        outcomes = [self.envs[slot].step(listed[slot]) for slot in self.busy]
+        observations, rewards, terminated, truncated, infos = zip(*outcomes, strict=True)
+
+        states = layout.states_of(self.observations)[slots] if layout.shape else None
+        _put(self.observations, slots, _stacked(observations, self.envs[0].observation_space))
+        self.totals["total"][slots] += np.ravel(rewards)
+        self.totals["length"][slots] += 1
+        account.check_length(int(self.totals["length"].max()))
+        if note:
+            self.totals["notes"][slots] += [info[note] for info in infos]
+        if states is not None:
+            next_states = layout.states_of(self.observations)[slots]
+            self.totals["moves"][slots] += states // account.states_per_place != next_states // account.states_per_place
+            steps = zip(states, actions[slots], rewards, next_states, terminated, strict=True)
+            for life, step in zip(self.busy.values(), steps, strict=True) if account.record else ():
+                account.steps_taken[life].append(step)
+
+        for slot in slots[np.logical_or(terminated, truncated)].tolist():
+            account.summaries[self.busy.pop(slot)] = self.totals[slot]
+            if (observation := self._begin(slot)) is not None:
+                _put(self.observations, slot, observation)
+
+    def _begin(self, slot: int) -> Any:
+        """Give the slot the next episode, and return its first observation. None if there is no next."""
+        if (life := next(self._waiting, None)) is None:
             return None
-
-        # An episode keeps its slot in the batch, where a recurrent model's state for it lies.
-        slots = [episode for env in envs if (episode := next_episode(env))]
-        starts, state = np.ones(len(slots), bool), None
-        masks: list[Any] = [None] * len(slots)
-        under_way = list(range(len(slots)))
-        while under_way:
-            for slot in under_way if is_masked else ():
-                masks[slot] = slots[slot].env.get_wrapper_attr("action_masks")()
-            observations = _stacked([episode.observation for episode in slots])
-            actions, state = model.predict(observations, state, starts, np.array(masks) if is_masked else None)
-            actions = actions.tolist() if np.ndim(actions) == 1 else actions
-            starts = np.zeros(len(slots), bool)
-            for slot in under_way:
-                episode = slots[slot]
-                episode.step(actions[slot])
-                if episode.ended:
-                    episode.close()
-                    slots[slot], starts[slot] = next_episode(episode.env) or episode, True
-            under_way = [slot for slot in under_way if not slots[slot].ended]
+        self.busy[slot], self.totals[slot] = life, (0, 0, 0, 0, np.nan)
+        if self.account.world.models > 1:
+            self.envs[slot] = self.account.member(life[0])
+        return self.account.reset(self.envs[slot], *life)
 
 
 def run_in_vec_env(model: TrainedModel, envs: Any, key: np.uint64, summaries: np.ndarray) -> None:
@@ -73,7 +119,15 @@ def run_in_vec_env(model: TrainedModel, envs: Any, key: np.uint64, summaries: np
     summaries["total"], summaries["length"] = np.reshape([returns, lengths], (2, *summaries.shape))
 
 
-def _stacked(observations: Sequence[Any]) -> Any:
-    if isinstance(observations[0], dict):
-        return {key: _stacked([observation[key] for observation in observations]) for key in observations[0]}
-    return np.array(observations)
+def _stacked(observations: Sequence[Any], space: spaces.Space[Any]) -> Any:
+    if isinstance(space, spaces.Dict):
+        return {key: _stacked([it[key] for it in observations], part) for key, part in space.items()}
+    return np.array(observations, space.dtype)
+
+
+def _put(batch: Any, slots: Any, observations: Any) -> None:
+    if isinstance(batch, dict):
+        for key in batch:
+            _put(batch[key], slots, observations[key])
+    else:
+        batch[slots] = observations
