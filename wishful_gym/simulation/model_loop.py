@@ -49,7 +49,8 @@ class Batch:
         self.busy: dict[int, tuple[int, int]] = {}
         """The run and the episode of each slot that has one."""
         self.totals = np.zeros(len(envs), EPISODE)
-        self._waiting = itertools.product(*map(range, account.summaries.shape))
+        runs, episodes = account.summaries.shape
+        self._waiting = itertools.product(range(runs), range(episodes))
         self.observations = _stacked([self._begin(slot) for slot in range(len(envs))], envs[0].observation_space)
         self._mask_functions: list[Any] = []
 
