@@ -105,10 +105,42 @@ def test_the_pessimists_tree():
     assert Planner(tree, worst_case_weight=0.5).action_values()[0, 0].tolist() == [-75, -65]
 
 
-def test_bias_is_equation_2_with_its_limits_at_zero_salary():
+@given(seeds, st.floats(-5, 5), st.floats(0.01, 1))
+def test_bias_is_equation_2_with_a_zero_salary_set_by_each_markets_smallest(seed, bias, zero_salary):
+    transitions, rewards = random_tables(seed, batch=(3,))
+    salaries = [[0, 2, 5, 9], [7000, 0, 300, 0], [1, 2, 3, 4]]
+    markets = wg.MDP(transitions, rewards, steps=2, salaries=salaries)
+    believed = Planner(markets, bias=bias, zero_salary=zero_salary).believed.transitions
+    for market, pay in enumerate(salaries):
+        smallest = min(salary for salary in pay if salary > 0)
+        weights = transitions[market] * [(salary or zero_salary * smallest) ** bias for salary in pay]
+        np.testing.assert_allclose(believed[market], weights / weights.sum(axis=-1, keepdims=True), atol=1e-12)
+
+
+@pytest.mark.parametrize("horizon", [2, 5, 10, 40])
+def test_the_return_is_continuous_at_bias_0(horizon):
+    returns = [wg.expected_return(Planner(JOBS, horizon=horizon, bias=bias), JOBS) for bias in (-1e-4, 0, 1e-4)]
+    assert returns == pytest.approx([returns[1]] * 3, rel=1e-3)
+
+
+def test_zero_salary_takes_effect_whatever_was_planned_before():
+    def believed_unemployment(agent):
+        return agent.believed.transitions[1, 1, 0]
+
+    def by_hand(salary):
+        return 0.785 * salary / (0.785 * salary + 0.2 * 50_000 + 0.01 * 150_000 + 0.005 * 1_000_000)
+
+    agent = Planner(JOBS, bias=1)
+    assert believed_unemployment(agent) == pytest.approx(by_hand(15_000))
+    assert believed_unemployment(Planner(JOBS, bias=1, zero_salary=0.1)) == pytest.approx(by_hand(3_000))
+    agent.zero_salary = 1
+    assert believed_unemployment(agent) == pytest.approx(by_hand(30_000))
+
+
+def test_zero_salary_0_reads_equation_2_literally():
     def believed(bias):
-        rows = [[0.5, 0.25, 0.25], [0, 0.5, 0.5], [1, 0, 0]]
-        return Planner(gym.make("JobMarket-v0", salaries=[0, 1, 3], quit_matrix=rows), bias=bias).believed.transitions
+        env = gym.make("JobMarket-v0", salaries=[0, 1, 3], quit_matrix=[[0.5, 0.25, 0.25], [0, 0.5, 0.5], [1, 0, 0]])
+        return Planner(env, bias=bias, zero_salary=0).believed.transitions
 
     np.testing.assert_allclose(believed(2)[:, 1], [[0, 0.1, 0.9], [0, 0.1, 0.9], [1, 0, 0]])
     np.testing.assert_allclose(believed(-1)[:, 1], [[1, 0, 0], [0, 0.75, 0.25], [1, 0, 0]])
@@ -121,7 +153,7 @@ def test_bias_is_equation_2_with_its_limits_at_zero_salary():
 def test_extremes_give_numbers(keywords):
     equal = gym.make("JobMarket-v0", salaries=[7] * 5).mdp
     lone = gym.make("JobMarket-v0", salaries=[1], quit_matrix=[[1]], years=1).mdp
-    for mdp in (wg.sample_job_markets(200, alpha=1e-4, sort_transitions=False), equal, lone):
+    for mdp in (wg.sample_job_markets(200, alpha=1e-4, sort_transitions=False), equal, lone, JOBS.mdp):
         returns = wg.expected_return(Planner(mdp, **keywords), mdp)
         assert np.all((returns >= 0) & (returns <= wg.solve(mdp).start_value + 1e-9))
 
@@ -144,6 +176,7 @@ def test_beliefs_in_every_form_agree_and_survive_saving(tmp_path):
         (JOBS, {"beliefs": np.ones((5, 5))}, "beliefs: transitions row 0 .* sums to 5"),
         (JOBS, {"replan": "never"}, "unknown replan"),
         (JOBS, {"leaf": [1, 2]}, "leaf must have shape"),
+        (JOBS, {"zero_salary": -0.5}, "zero_salary must be"),
         (JOBS, {"slip": np.nan}, "slip is NaN"),
         (gym.make("SampledJobMarket-v0", alpha=1), {"beliefs": "optimistic"}, "Choose from: realistic$"),
         (gym.make("FrozenLake-v1"), {"bias": 1}, "use value_bias"),

@@ -116,6 +116,13 @@ def test_a_planner_gets_a_set_of_values_and_never_a_point_from_a_plateau():
     assert same == [True, True]
 
 
+def test_a_planners_default_fit_tells_mild_pessimism_from_strong_and_holds_zero_salary():
+    trials = trials_of(Planner(JOBS, horizon=10, bias=-0.1, slip=0.1), JOBS, episodes=200)
+    row = wg.fit(trials, "Planner", held_out=0).table.iloc[0]
+    assert -1 < row["bias_low"] <= -0.1 <= row["bias_high"] < 1
+    assert (row["parameters"], row["zero_salary"]) == (3, 0.5)
+
+
 def test_a_softmax_planner_is_recovered():
     trials = trials_of(Planner(JOBS, horizon=4, temperature=0.03), JOBS, episodes=100)
     row = wg.fit(trials, "Planner(temperature=free, horizon=4, bias=0, slip=0)").table.iloc[0]

@@ -12,19 +12,21 @@ from wishful_gym.mdp.outcomes import is_sparse
 from wishful_gym.world import TabularWorld
 
 # Sweeps build many planners in a row that differ only in horizon, so each MDP keeps its latest belief.
-_latest: weakref.WeakKeyDictionary[MDP, tuple[Any, MDP]] = weakref.WeakKeyDictionary()
+_latest: weakref.WeakKeyDictionary[MDP, tuple[tuple[str, float, float], MDP]] = weakref.WeakKeyDictionary()
 
 
-def believed_mdp(truth: MDP, beliefs: Any, bias: float) -> MDP:
+def believed_mdp(truth: MDP, beliefs: Any, bias: float, zero_salary: float) -> MDP:
     """Return the MDP of an agent that holds these `beliefs`, tilted by `bias`."""
     if not isinstance(beliefs, str):
-        return tilt_towards_reward(with_beliefs(truth, beliefs), bias)
+        return tilt_towards_reward(with_beliefs(truth, beliefs), bias, zero_salary)
     if checks.one_of("beliefs", beliefs, ["realistic", *truth.beliefs]) == "realistic" and not bias:
         return truth
-    key, believed = _latest.get(truth, (None, truth))
-    if key != (beliefs, bias):
+    key = (beliefs, bias, zero_salary)
+    latest_key, believed = _latest.get(truth, (None, truth))
+    if key != latest_key:
         named = truth if beliefs == "realistic" else with_beliefs(truth, truth.beliefs[beliefs])
-        _latest[truth] = (beliefs, bias), (believed := tilt_towards_reward(named, bias))
+        believed = tilt_towards_reward(named, bias, zero_salary)
+        _latest[truth] = key, believed
     return believed
 
 
@@ -58,25 +60,29 @@ def with_beliefs(truth: MDP, beliefs: Any) -> MDP:
     return truth.with_outcomes(believed.outcomes)
 
 
-def tilt_towards_reward(mdp: MDP, bias: float) -> MDP:
+def tilt_towards_reward(mdp: MDP, bias: float, zero_salary: float) -> MDP:
     """Return what a wishful agent believes: p(s') is proportional to true p(s') * salary(s') ** bias.
 
-    Equation 2 of Neumann et al. (2014). A positive bias is optimism, a negative one pessimism.
+    Equation 2 of Neumann et al. (2014). A positive bias is optimism, a negative one pessimism. The equation jumps
+    at bias 0 if a salary is zero, so such a salary counts as `zero_salary` times its market's smallest positive one.
     """
     if not bias:
         return mdp
     if mdp.salaries is None:
         raise ValueError("bias needs a salary for each state: give the MDP salaries, or use value_bias")
-    table, salaries = mdp.outcomes, mdp.salaries.reshape(-1, mdp.states).T
-    unpaid = (salaries == 0)[table.successors]
-    weights = table.probabilities
-    if unpaid.any():
-        # A zero salary takes the limit: no weight for an optimist, and all of it for a pessimist.
-        favoured = weights * (unpaid if bias < 0 else ~unpaid)
+    table, salaries = mdp.outcomes, mdp.salaries.reshape(-1, mdp.states).T  # (states, markets)
+    weights, unpaid = table.probabilities, salaries == 0
+    log_salaries = np.log(np.where(unpaid, 1, salaries))
+    if unpaid.any() and zero_salary:
+        smallest = np.where(unpaid, np.inf, log_salaries).min(axis=0)
+        log_salaries = np.where(unpaid, np.log(zero_salary) + smallest, log_salaries)
+    elif unpaid.any():
+        # Read literally, a zero salary gets no weight from an optimist, and all of it from a pessimist.
+        favoured = weights * (unpaid if bias < 0 else ~unpaid)[table.successors]
         weights = np.where(table.by_row(np.maximum, favoured)[table.rows] > 0, favoured, weights)
     with np.errstate(divide="ignore"):
         logs = np.log(weights)
-    logs += (bias * np.log(np.where(salaries > 0, salaries, 1)))[table.successors]
+    logs += (bias * log_salaries)[table.successors]
     logs -= table.by_row(np.maximum, logs)[table.rows]
     weights = np.exp(logs, out=logs)
     weights /= table.by_row(np.add, weights)[table.rows]

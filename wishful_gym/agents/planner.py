@@ -25,6 +25,8 @@ class Planner(PolicyAgent):
         replan: "block" carries out a plan and then makes the next. "receding" plans again at every step.
         beliefs: "realistic", a name that the world offers, a quit matrix, transitions, or an MDP.
         bias: believe next states more likely by their salary to this power. Above 0 is optimism.
+        zero_salary: under `bias`, a zero salary counts as this fraction of the market's smallest positive one.
+            At 0 the slightest optimist never expects it, and the slightest pessimist expects nothing else.
         value_bias: believe outcomes more likely by exp(value_bias * their value / the range of rewards).
         worst_case_weight: the weight on the worst later action, the rest being on the best.
         discount: the weight of the next step against this one.
@@ -40,6 +42,7 @@ class Planner(PolicyAgent):
     replan: str = option("block", "receding")
     beliefs: str | ArrayLike | MDP = "realistic"
     bias: float = parameter(0.0, -1e6, 1e6, fit_range=(-5, 5))
+    zero_salary: float = parameter(0.5, 0, 1, free=False)
     value_bias: float = parameter(0.0, -1e6, 1e6, fit_range=(-5, 5), free=False)
     worst_case_weight: float = parameter(0.0, 0, 1, free=False)
     discount: float = parameter(1.0, 0, 1, free=False)
@@ -49,7 +52,7 @@ class Planner(PolicyAgent):
     believed: MDP = constant()
 
     def prepare(self) -> None:
-        self.believed = believed_mdp(self.world.mdp, self.beliefs, self.bias)
+        self.believed = believed_mdp(self.world.mdp, self.beliefs, self.bias, self.zero_salary)
         choices, pages = self._plan(keep_action_values=self.temperature > 0)
         if self.temperature:
             with np.errstate(over="ignore"):

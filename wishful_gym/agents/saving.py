@@ -25,6 +25,9 @@ REBUILT = {
     "_thresholds",
 }
 
+# The keywords that each format version added to a class, with the values under which it acts as it did before.
+ADDED_KEYWORDS = {2: {"wishful_gym.agents.planner.Planner": {"zero_salary": 0.0}}}
+
 
 def save(agent: Any, path: storage.PathLike) -> None:
     world, keywords = agent.world, agent.parameters()
@@ -64,6 +67,7 @@ def load(base: Any, path: storage.PathLike) -> Any:
         name: MDP.from_dict(value["mdp"]) if isinstance(value, dict) and "mdp" in value else value
         for name, value in content["keywords"].items()
     }
+    keywords = _keywords_added_since(content["format_version"], kinds[name]) | keywords
     # A subclass's own constructor may take other arguments, so go by the declared fields.
     agent = object.__new__(kinds[name])
     vars(agent).update(keywords, seed=content["seed"])
@@ -75,6 +79,16 @@ def load(base: Any, path: storage.PathLike) -> Any:
     agent._generator.bit_generator.state = content["generator"]
     agent._chances = np.clip(content["chances"], 0, np.nextafter(1, 0)).tolist()
     return agent
+
+
+def _keywords_added_since(format_version: int, kind: type) -> dict[str, float]:
+    """Return the keywords that an older file lacks, including those that the class inherits."""
+    keywords: dict[str, float] = {}
+    for version, by_class in ADDED_KEYWORDS.items():
+        if version > format_version:
+            for ancestor in kind.__mro__:
+                keywords |= by_class.get(f"{ancestor.__module__}.{ancestor.__name__}", {})
+    return keywords
 
 
 def _family(base: Any) -> list[Any]:
