@@ -13,7 +13,8 @@ import numpy as np
 
 import wishful_gym as wg
 from wishful_gym import storage
-from wishful_gym.agents import Learner, Planner, UniformRandom
+from wishful_gym.agents import Learner, Planner, UniformRandom, parameter, table
+from wishful_gym.envs.reward_world import LEFT, RIGHT
 from wishful_gym.experiments.catalog import AGENTS
 from wishful_gym.experiments.execution import executor_for
 from wishful_gym.simulation.result import Estimate
@@ -26,13 +27,35 @@ WORLDS = {
 CAREERS, SCORED_CAREERS = 1000, 100
 
 
+class Patrol(Learner):
+    """Walks to and fro between two cells of the reward world. All that it remembers is its direction."""
+
+    first: int = parameter(0, 0, whole=True)
+    last: int = parameter(4, 0, whole=True)
+    heading_left: np.ndarray = table(1)
+
+    def probabilities(self, state, out):
+        goes_left = state >= self.last or (state > self.first and self.heading_left[0] == 1)
+        out[:] = 0
+        out[LEFT if goes_left else RIGHT] = 1
+
+    def update(self, state, action, reward, next_state, terminated):
+        self.heading_left[0] = action == LEFT
+
+
+def patrol(env):
+    """Return a patrol between the outermost cells that get rewards."""
+    cells = env.unwrapped.cells
+    return Patrol(env, first=min(cells), last=max(cells))
+
+
 def train():
     worlds = []
     with executor_for(workers=2, scheduler=None) as pool:
         for env_id, keywords in WORLDS.values():
             spec = {"worlds": {"id": env_id, **keywords}, "agents": wg.zoo.ALGORITHMS, "seeds": len(SEEDS)}
-            table = wg.sweep(spec, executor=pool, samples=True)
-            policies = {row.agent: np.float32(row.samples["policy"]) for row in table.itertuples()}
+            trained = wg.sweep(spec, executor=pool, samples=True)
+            policies = {row.agent: np.float32(row.samples["policy"]) for row in trained.itertuples()}
             worlds.append({"id": env_id, "keywords": keywords, "policies": policies})
     storage.write_archive(Path(wg.zoo.__file__).with_name("policies.npz"), "zoo", {"worlds": worlds})
 
@@ -59,6 +82,8 @@ def entrants(env, seeing):
         if issubclass(kind, Learner):
             yield f"`{name}`", [kind(env)] * len(SEEDS), env
     yield "`UniformRandom`", [UniformRandom(seeing)] * len(SEEDS), seeing
+    if env.spec.id == "RewardWorld-v0":
+        yield "A patrol, with one bit of memory", [patrol(env)] * len(SEEDS), env
 
 
 def leaderboard():
@@ -82,7 +107,7 @@ def leaderboard():
 if __name__ == "__main__":
     if "--train" in sys.argv:
         train()
-    readme, table = Path(__file__).with_name("README.md"), leaderboard()
-    text = re.sub(r"(?m)^\| Agent \|.*\n(\|.*\n)*", lambda _: table + "\n", readme.read_text(encoding="utf-8"))
+    readme, board = Path(__file__).with_name("README.md"), leaderboard()
+    text = re.sub(r"(?m)^\| Agent \|.*\n(\|.*\n)*", lambda _: board + "\n", readme.read_text(encoding="utf-8"))
     readme.write_text(text, encoding="utf-8")
-    print(table)
+    print(board)

@@ -3,9 +3,13 @@ import runpy
 import gymnasium as gym
 import numpy as np
 import pytest
-from plain import ROOT
+from plain import ROOT, assert_mean
 
 import wishful_gym as wg
+from wishful_gym.agents import Planner, UniformRandom
+
+SCRIPT = runpy.run_path(str(ROOT / "agents/leaderboard.py"))
+PAGE = (ROOT / "agents/README.md").read_text(encoding="utf-8")
 
 
 def test_the_zoos_ppo_is_near_the_optimum():
@@ -22,11 +26,68 @@ def test_a_policy_is_not_handed_out_for_another_world():
             wg.zoo.load("ppo", env)
 
 
-def test_the_leaderboard_is_current():
-    table = runpy.run_path(str(ROOT / "agents/leaderboard.py"))["leaderboard"]()
-    assert table in (ROOT / "agents/README.md").read_text(encoding="utf-8")
-
-
 def test_a_time_limit_leaves_a_policys_first_years():
     whole, short = (wg.zoo.load("ppo", gym.make("JobMarket-v0", max_episode_steps=it)) for it in (None, 7))
     np.testing.assert_array_equal(short.table(), whole.table()[:7])
+
+
+def test_the_leaderboard_is_current():
+    assert SCRIPT["leaderboard"]() in PAGE
+
+
+def test_the_leaderboard_shows_one_bit_of_memory_beating_ppo():
+    rows = {name: cells for name, *cells in (line[2:-2].split(" | ") for line in PAGE.splitlines())}
+    assert "does best by moving at random" not in PAGE
+    for patrol, ppo in zip(rows["A patrol, with one bit of memory"][1:], rows["PPO, sampled"][1:], strict=True):
+        assert float(patrol.split()[0]) > float(ppo.split()[0]) + 0.1
+
+
+def seeing_all(pattern):
+    """Return the reward world's MDP, whose states are each cell with 32 ways for rewards to lie."""
+    return gym.make("RewardWorld-v0", pattern=pattern, observe="all").unwrapped.world.mdp
+
+
+def score(value, mdp):
+    low, high = (wg.expected_return(kind(mdp), mdp) for kind in (UniformRandom, Planner))
+    return f"{(value - low) / (high - low):.3f}"
+
+
+def exact_return_with_one_bit(agent, mdp):
+    """Ask the agent what it does in each cell with each bit, and follow that chain backwards from the end."""
+    moves = []
+    for bit, cell in np.ndindex(2, 5):
+        agent.heading_left[0] = bit
+        action = agent.act(cell)
+        agent.step(cell, action, 0.0, cell)
+        moves.append((bit, slice(32 * cell, 32 * cell + 32), action, int(agent.heading_left[0])))
+    transitions, rewards, values = mdp.transitions, mdp.rewards, np.zeros((2, mdp.states))
+    for _ in range(mdp.steps):
+        later = values.copy()
+        for bit, states, action, next_bit in moves:
+            values[bit, states] = rewards[states, action] + transitions[states, action] @ later[next_bit]
+    return mdp.start @ values[0]
+
+
+@pytest.mark.parametrize(("pattern", "expected"), [("random", 94.9358), ("poor", 92.6047), ("rich", 90.8606)])
+def test_the_patrol_earns_its_known_return(pattern, expected):
+    env, mdp = gym.make("RewardWorld-v0", pattern=pattern), seeing_all(pattern)
+    exact = exact_return_with_one_bit(SCRIPT["patrol"](env), mdp)
+    assert exact == pytest.approx(expected, abs=5e-5)
+    assert score(exact, mdp) in PAGE
+    assert_mean(wg.simulate(SCRIPT["patrol"](env), env, runs=1000, seed=0).returns, expected)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "left_half", "expected"),
+    [
+        ("random", [[0, 0, 1], [0, 0.464, 0.536]], 88.6634),
+        ("poor", [[0.49, 0, 0.51], [0, 0, 1]], 88.6495),
+        ("rich", [[0, 0, 1], [0, 0.537, 0.463]], 80.4220),
+    ],
+)
+def test_the_best_memoryless_policy_earns_what_the_leaderboard_says(pattern, left_half, expected):
+    right_half = [[stay, right, left] for stay, left, right in reversed(left_half)]
+    mdp, by_cell = seeing_all(pattern), [*left_half, [0, 0.5, 0.5], *right_half]
+    exact = wg.expected_return(wg.agents.FixedPolicy(mdp, np.repeat(by_cell, 32, axis=0)), mdp)
+    assert exact == pytest.approx(expected, abs=1e-3)
+    assert score(exact, mdp) in PAGE
