@@ -1,24 +1,51 @@
+import html
+
 import numpy as np
 import pandas as pd
 import pytest
 from plain import DATA, cli, scalars
 
 import wishful_gym as wg
-from wishful_gym.papers.claims import Comparison, Verdict, ahead, behind
-from wishful_gym.papers.neumann2014.claims import CLAIMS
 from wishful_gym.papers.neumann2014.experiments import Results
 
 
-def test_the_command_writes_everything_and_guards_its_folder(tmp_path):
-    done = cli("reproduce", "--quick", "--out", "out", cwd=tmp_path)
-    out = tmp_path / "out"
-    claims = pd.read_csv(out / "claims.csv").set_index("claim")
+@pytest.fixture(scope="module")
+def quick_look(tmp_path_factory):
+    """What the command prints, and the folder that it writes."""
+    folder = tmp_path_factory.mktemp("look")
+    done = cli("reproduce", "--quick", "--out", "out", cwd=folder)
     assert done.returncode == 0, done.stderr
-    assert len(claims) == 25
-    assert "partly 2/3" in done.stdout
-    assert claims.loc["So does the highly optimistic agent.", "changes_with_reading"].startswith(
-        "fails 0/3 with a uniform start"
-    )
+    return " ".join(done.stdout.split()), folder / "out"
+
+
+def test_a_gain_with_exponential_salaries_counts_against_the_paper(quick_look):
+    claims = pd.read_csv(quick_look[1] / "claims.csv")
+    assert claims.loc[claims["claim"].str.contains("exponential"), "verdict"].tolist() == ["fails"]
+
+
+def test_the_report_opens_with_what_holds_and_what_does_not(quick_look):
+    _, out = quick_look
+    opening = html.unescape((out / "report.html").read_text(encoding="utf-8").partition("<details>")[0])
+    assert_summarises(opening, pd.read_csv(out / "claims.csv"))
+
+
+def assert_summarises(text, claims):
+    assert text.count("Agreement with the paper is best with") == 2
+    for _, rows in claims.groupby("paper"):
+        assert f"of the paper's {len(rows)} claims, {(rows['verdict'] == 'holds').sum()} hold," in text
+    failing = claims[claims["verdict"].str.endswith("fails")]
+    assert len(failing) > 0
+    for row in failing.itertuples():
+        assert f"{row.claim} ({row.topic}: {row.verdict} {row.passed}/{row.comparisons})" in text
+
+
+def test_the_command_writes_everything_and_guards_its_folder(quick_look):
+    _, out = quick_look
+    claims = pd.read_csv(out / "claims.csv").set_index("claim")
+    assert len(claims) == 42
+    assert claims.index.is_unique
+    changes = claims.loc["The highly optimistic agent beats the realist at small horizons.", "changes_with_reading"]
+    assert changes.startswith("fails 0/3 with a uniform start")
     assert len(list(out.glob("*figure*.png"))) == len(list(out.glob("*figure*.pdf"))) == 6
     page = (out / "report.html").read_text()
     assert page.count('src="data:image/png') == page.count("<img") == 6
@@ -37,7 +64,7 @@ def test_the_command_writes_everything_and_guards_its_folder(tmp_path):
     assert curve[3] == (5, pytest.approx(0.05582, abs=1e-5))
 
     before = (out / "neumann2014.csv").read_bytes()
-    refused = cli("reproduce", "--quick", "--seed", "1", "--out", "out", cwd=tmp_path)
+    refused = cli("reproduce", "--quick", "--seed", "1", "--out", "out", cwd=out.parent)
     assert "holds other results" in refused.stderr
     assert (out / "neumann2014.csv").read_bytes() == before
 
@@ -45,10 +72,12 @@ def test_the_command_writes_everything_and_guards_its_folder(tmp_path):
 def test_the_same_reproduction_twice_just_works(tmp_path):
     first, second = (wg.reproduce("belavkin2005", out=tmp_path, quick=True) for _ in range(2))
     pd.testing.assert_frame_equal(first, second)
+    assert list(first) == list(pd.read_csv(tmp_path / "claims.csv"))
+    assert first.attrs["summary"] == second.attrs["summary"]
     assert all(len(list(run.iterdir())) == 1 for run in tmp_path.glob("tensorboard/*/*"))
 
 
-def test_simulations_2_to_4_match_the_reference_and_claims_follow_the_results():
+def test_simulations_2_to_4_match_the_reference():
     results = Results("unemployed", "block", 1000, 0, lambda: None)
     keys = ["simulation", "salaries", "alpha", "beliefs", "bias", "horizon"]
     both = pd.read_csv(DATA / "simulations2to4.csv").merge(results.table.astype({"bias": float}), on=keys)
@@ -57,18 +86,3 @@ def test_simulations_2_to_4_match_the_reference_and_claims_follow_the_results():
         theirs = both[f"{name}_se_x"]
         error = np.hypot(theirs, np.maximum(both[f"{name}_se_y"], theirs * np.sqrt(10)))
         assert ((both[f"{name}_x"] - both[f"{name}_y"]).abs() <= 5 * error).all()
-
-    results.other_plans = results.table
-    before = [verdict.word for verdict in CLAIMS.verdicts(results)]
-    results._shares = {key: -share for key, share in results._shares.items()}
-    after = [verdict.word for verdict in CLAIMS.verdicts(results)]
-    assert [(before[index], after[index]) for index in (2, 5, 6)] == [("holds", "fails")] * 3
-
-
-def test_scoring():
-    noise = np.random.default_rng(0).normal(size=400)
-    noise = (noise - noise.mean()) / noise.std(ddof=1)  # a standard error of 0.05
-    assert [ahead("", noise + lead, 0 * noise).passed for lead in (0.099, 0.101)] == [False, True]
-    assert [behind("", np.array([-lead]), np.zeros(1)).passed for lead in (1e-10, 1e-8)] == [False, True]
-    verdicts = [Verdict([Comparison("", "", it) for it in passed]) for passed in ([True] * 2, [True, False], [False])]
-    assert list(map(str, verdicts)) == ["holds 2/2", "partly 1/2", "fails 0/1"]

@@ -32,6 +32,7 @@ def reproduce(
     """Reproduce "neumann2014", "belavkin2005" or both into `out`, and return a row for each claim.
 
     `quick` uses few samples, for a look in seconds. `progress` is called with the fraction done.
+    The table's `attrs["summary"]` has, for each paper, the points with which the report opens.
     """
     papers = PAPERS if paper is None else (checks.one_of("paper", paper.lower(), PAPERS),)
     seed = checks.whole("seed", seed, 0, 2**31 - 1)
@@ -42,6 +43,7 @@ def reproduce(
             study = module.study(seed, quick, lambda part: progress((len(written) + 0.9 * part) / len(papers)))
             written.append((study, _write(study, folder)))
         claims = pd.DataFrame([row for study, _ in written for row in _claim_rows(study)])
+        claims.attrs["summary"] = {study.name: study.summary for study, _ in written}
         write_csv(claims, folder / "claims.csv")
         version, title = metadata.version("wishful_gym"), "Do the papers' claims hold?"
         page = {"title": title, "version": version, "seed": seed, "quick": quick, "studies": written}

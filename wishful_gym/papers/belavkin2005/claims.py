@@ -1,28 +1,26 @@
 """What the paper says, as comparisons. Each docstring is the test that the report prints."""
 
-from collections.abc import Iterator
 from itertools import product
 
 import numpy as np
 
 from wishful_gym.checks import Floats
 from wishful_gym.papers.belavkin2005.experiments import (
+    LOTTERIES,
     MAX_EU,
-    MEMORIES,
     PATTERNS,
     RANDOM_ACTION,
     RANDOM_UTILITY,
     RATES,
     RULES,
+    SURE,
     Results,
 )
-from wishful_gym.papers.claims import EXACT_MARGIN, Claims, Comparison, ahead, behind
+from wishful_gym.papers.claims import EXACT_MARGIN, Claims, Comparison, Comparisons, ahead, behind
 
-CLAIMS = Claims()
 SIMILAR, DOUBLE = 1.15, 1.7
 PATTERNED, RANDOM_RULES = ("poor", "rich"), (RANDOM_UTILITY, RANDOM_ACTION)
 LOW_AND_MEDIUM = [rate for rate in RATES if rate <= 0.1]
-Comparisons = Iterator[Comparison]
 
 
 def case(pattern: str, rate: float, *more: str) -> str:
@@ -34,11 +32,21 @@ def doubles(name: str, first: Floats, second: Floats) -> Comparison:
     return Comparison(name, f"{more:.3f} against {less:.3f}: {more / less:.2f}x", bool(more >= DOUBLE * less))
 
 
-def first_of(rule: str) -> list[str]:
-    return [rule, *(other for other in RULES if other != rule)]
+def with_others(results: Results, rule: str, pattern: str, rate: float, measure: str) -> list[Floats]:
+    """Return a rule's samples with binary memory, followed by those of each other rule."""
+    others = [other for other in RULES if other != rule]
+    return [results.samples("binary", pattern, rate, one, measure) for one in (rule, *others)]
 
 
-@CLAIMS.add("State memory", "The three agents collect about the same.")
+def takes_the_sure_thing(frame: str, predicted: float) -> Comparison:
+    sure = RULES[RANDOM_UTILITY].on_described(LOTTERIES[frame])[SURE]
+    return Comparison(frame, f"{sure:.4f} against {predicted:.4f}", bool(abs(sure - predicted) <= EXACT_MARGIN))
+
+
+STATE_MEMORY = Claims[Results]("State memory")
+
+
+@STATE_MEMORY.add("The three agents collect about the same.", main=True)
 def _(results: Results) -> Comparisons:
     """The largest share is within 15% of the smallest, in every pattern at every rate."""
     for pattern, rate in product(PATTERNS, RATES):
@@ -47,81 +55,98 @@ def _(results: Results) -> Comparisons:
         yield Comparison(case(pattern, rate), figures, bool(max(shares) <= SIMILAR * min(shares)))
 
 
-@CLAIMS.add("State memory", "Poor and rich worlds yield more than the random one.")
+@STATE_MEMORY.add("Patterned worlds yield more than the random one.")
 def _(results: Results) -> Comparisons:
-    """Each rule's share in a patterned world is ahead of its share in the random world, at every rate."""
+    """Each rule's share in the poor and in the rich world is ahead of its share in the random world, at every rate."""
     for rule, pattern, rate in product(RULES, PATTERNED, RATES):
-        yield ahead(
-            case(pattern, rate, rule), *(results.samples("states", it, rate, rule) for it in (pattern, "random"))
-        )
+        patterned, random = (results.samples("states", it, rate, rule) for it in (pattern, "random"))
+        yield ahead(case(pattern, rate, rule), patterned, random)
 
 
-@CLAIMS.add("State memory", "Max-EU mostly stays put, and the random agents move more.")
+@STATE_MEMORY.add("Max-EU mostly stays put.")
 def _(results: Results) -> Comparisons:
-    """Max-EU changes cell in fewer than half of its steps, and both random rules are ahead of it in that."""
+    """The share of its steps that leave its cell unchanged is ahead of the share that change it, in every pattern at
+    every rate."""
     for pattern, rate in product(PATTERNS, RATES):
-        moving = [results.samples("states", pattern, rate, rule, "moving") for rule in first_of(MAX_EU)]
-        least = behind(case(pattern, rate), *moving)
-        yield least._replace(passed=least.passed and moving[0].mean() < 0.5)
+        moving = results.samples("states", pattern, rate, MAX_EU, "moving")
+        yield ahead(case(pattern, rate), 1 - moving, moving)
 
 
-@CLAIMS.add("Binary memory", "Binary memory doubles the take.")
+@STATE_MEMORY.add("The random agents move more than max-EU.")
+def _(results: Results) -> Comparisons:
+    """Each random rule is ahead of max-EU in the share of steps that change its cell, in every pattern at every
+    rate."""
+    for rule, pattern, rate in product(RANDOM_RULES, PATTERNS, RATES):
+        own, max_eu = (results.samples("states", pattern, rate, it, "moving") for it in (rule, MAX_EU))
+        yield ahead(case(pattern, rate, rule), own, max_eu)
+
+
+BINARY_MEMORY = Claims[Results]("Binary memory")
+
+
+@BINARY_MEMORY.add("Binary memory doubles the take.")
 def _(results: Results) -> Comparisons:
     """Each rule's share is at least 1.7 times its share with state memory, in every pattern at every rate."""
     for pattern, rule, rate in product(PATTERNS, RULES, RATES):
-        yield doubles(
-            case(pattern, rate, rule), *(results.samples(it, pattern, rate, rule) for it in ("binary", "states"))
-        )
+        binary, states = (results.samples(it, pattern, rate, rule) for it in ("binary", "states"))
+        yield doubles(case(pattern, rate, rule), binary, states)
 
 
-@CLAIMS.add(
-    "Binary memory",
-    "In patterned worlds at low and medium rates the random agents collect almost twice what max-EU does.",
+@BINARY_MEMORY.add(
+    "In patterned worlds at low and medium rates the random agents collect almost twice what max-EU does.", main=True
 )
 def _(results: Results) -> Comparisons:
     """Each random rule's share is at least 1.7 times max-EU's, in the poor and rich worlds at rates up to 0.1."""
     for rule, pattern, rate in product(RANDOM_RULES, PATTERNED, LOW_AND_MEDIUM):
-        yield doubles(
-            case(pattern, rate, rule), *(results.samples("binary", pattern, rate, it) for it in (rule, MAX_EU))
-        )
+        own, max_eu = (results.samples("binary", pattern, rate, it) for it in (rule, MAX_EU))
+        yield doubles(case(pattern, rate, rule), own, max_eu)
 
 
-@CLAIMS.add("Binary memory", "Random utility does best.")
+@BINARY_MEMORY.add("Random utility does best.", main=True)
 def _(results: Results) -> Comparisons:
     """Its share is ahead of both other rules', in every pattern at every rate."""
     for pattern, rate in product(PATTERNS, RATES):
-        shares = (results.samples("binary", pattern, rate, rule) for rule in first_of(RANDOM_UTILITY))
-        yield ahead(case(pattern, rate), *shares)
+        yield ahead(case(pattern, rate), *with_others(results, RANDOM_UTILITY, pattern, rate, "share"))
 
 
-@CLAIMS.add(
-    "Information",
-    "Random utility gathers the least information; in the random world max-EU does worst and gathers most.",
-)
+@BINARY_MEMORY.add("In the random world max-EU does worst.")
 def _(results: Results) -> Comparisons:
-    """With each memory and at every rate, both other rules are ahead of random utility in mutual information.
-    In the random world both are ahead of max-EU in share, and it is ahead of both in information."""
-
-    def of(memory: str, pattern: str, rate: float, rule: str, measure: str) -> list[Floats]:
-        return [results.samples(memory, pattern, rate, it, measure) for it in first_of(rule)]
-
-    for memory, rate in product(MEMORIES[::-1], RATES):
-        for pattern in PATTERNS:
-            name = case(pattern, rate, f"{memory} memory", "random utility gathers least")
-            yield behind(name, *of(memory, pattern, rate, RANDOM_UTILITY, "information"))
-        name = case("random", rate, f"{memory} memory", "max-EU")
-        yield behind(f"{name} does worst", *of(memory, "random", rate, MAX_EU, "share"))
-        yield ahead(f"{name} gathers most", *of(memory, "random", rate, MAX_EU, "information"))
+    """Both other rules' shares are ahead of max-EU's, at every rate."""
+    return (behind(case("random", rate), *with_others(results, MAX_EU, "random", rate, "share")) for rate in RATES)
 
 
-@CLAIMS.add(
-    "Lotteries", "Random utility explains the Allais choice: the sure 100 two times in three, reversed for losses."
-)
+# The paper measures information only in its tests of binary memory.
+INFORMATION = Claims[Results]("Information")
+
+
+@INFORMATION.add("Random utility gathers the least information.")
 def _(results: Results) -> Comparisons:
-    """It takes the sure thing with probability 2/3 among gains and 1/3 among losses: exactly when told the odds,
-    and within 15% in the second half of 1,000 plays when it must learn them."""
-    for row in results.allais[results.allais["rule"] == RANDOM_UTILITY].to_dict("records"):
-        low, high = sorted([row["sure"], predicted := 2 / 3 if row["lotteries"] == "gains" else 1 / 3])
-        close = high <= (low + EXACT_MARGIN if row["odds"] == "described" else SIMILAR * low)
-        name = f"{row['lotteries']}, {row['odds']}, {row['memory']} memory"
-        yield Comparison(name, f"{row['sure']:.4f} against {predicted:.4f}", close)
+    """With binary memory, both other rules are ahead of it in mutual information, in every pattern at every rate."""
+    for pattern, rate in product(PATTERNS, RATES):
+        yield behind(case(pattern, rate), *with_others(results, RANDOM_UTILITY, pattern, rate, "information"))
+
+
+@INFORMATION.add("In the random world max-EU gathers the most information.")
+def _(results: Results) -> Comparisons:
+    """With binary memory, it is ahead of both other rules in mutual information, at every rate."""
+    for rate in RATES:
+        yield ahead(case("random", rate), *with_others(results, MAX_EU, "random", rate, "information"))
+
+
+# The paper argues from the odds as they are described, and has no agent learn them.
+ALLAIS = Claims[Results]("Lotteries")
+
+
+@ALLAIS.add("Random utility takes the sure 100 of the Allais choice two times in three.", main=True)
+def _(results: Results) -> Comparisons:
+    """Told the odds, it takes a sure 100 over a one-in-three chance of 300 with probability exactly 2/3."""
+    yield takes_the_sure_thing("gains", 2 / 3)
+
+
+@ALLAIS.add("Among losses, random utility reverses that choice.")
+def _(results: Results) -> Comparisons:
+    """Told the odds, it takes a sure loss of 100 over a one-in-three loss of 300 with probability exactly 1/3."""
+    yield takes_the_sure_thing("losses", 1 / 3)
+
+
+CLAIMS = [STATE_MEMORY, BINARY_MEMORY, INFORMATION, ALLAIS]

@@ -1,7 +1,8 @@
 """The three choice rules in the reward world, and on the Allais lotteries."""
 
+import copy
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 import gymnasium as gym
 import pandas as pd
@@ -47,14 +48,20 @@ class Results:
         keys = table[["memory", "pattern", "rate", "rule"]].itertuples(index=False, name=None)
         self._samples = dict(zip(keys, table["samples"], strict=True))
         self.table = table[COLUMNS + MEASURES]
-        self.allais = _allais(prior, min(runs, 200), seed)
+        self._runs = runs
 
     def samples(self, memory: str, pattern: str, rate: float, rule: str, measure: str = "share") -> Floats:
         found: Floats = self._samples[memory, pattern, rate, rule][measure]
-        return found
+        return found[: self._runs]
+
+    def first_runs(self, runs: int) -> Self:
+        """Return results whose `samples` are only the first runs."""
+        fewer = copy.copy(self)
+        fewer._runs = runs
+        return fewer
 
 
-def _allais(prior: float, runs: int, seed: int) -> pd.DataFrame:
+def allais(prior: float, runs: int, seed: int) -> pd.DataFrame:
     """Return how often each rule takes the sure thing: told the odds, and in the second half of 1,000 plays."""
     rows = []
     for frame, lotteries in LOTTERIES.items():

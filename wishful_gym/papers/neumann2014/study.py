@@ -8,12 +8,12 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from wishful_gym.experiments.sweep import sweep
-from wishful_gym.papers.claims import Curves, Finding, Study, is_ahead, lead, scorecard, signed
+from wishful_gym.papers.claims import Curves, Finding, Study, is_ahead, lead, score, scorecard, signed
 from wishful_gym.papers.neumann2014.claims import CLAIMS, named, panels
 from wishful_gym.papers.neumann2014.experiments import PANELS, SLIP, Panel, Results, planners
+from wishful_gym.papers.summary import best_reading, what_holds
 from wishful_gym.report import plots
 
-CITATION = "Neumann, Rafferty & Griffiths (2014), A Bounded Rationality Account of Wishful Thinking"
 READINGS = {
     ("unemployed", "block"): "our reading",
     ("unemployed", "receding"): "receding plans",
@@ -43,7 +43,7 @@ def study(seed: int, quick: bool, progress: Callable[[float], None]) -> Study:
         pair = [Results(start, replan, markets, seed, report) for replan in ("block", "receding")]
         for results, other in zip(pair, pair[::-1], strict=True):
             results.other_plans = other.table
-            verdicts[READINGS[start, results.replan]] = CLAIMS.verdicts(results)
+            verdicts[READINGS[start, results.replan]] = score(CLAIMS, results)
             tables.append(results.table)
         if start == "unemployed":
             findings = [_valuing_the_last_state(), _unforeseen_slips(pair[0])]
@@ -56,6 +56,7 @@ def study(seed: int, quick: bool, progress: Callable[[float], None]) -> Study:
     errors = (ours["sampled_share"] - ours["share"]) / ours["sampled_share_se"]
     method = (
         "A worker keeps or quits a job for 40 years, planning only a few years ahead on beliefs that may be wrong."
+        " A bias above 0 is optimism. The lower alpha is, the fewer jobs quitting is likely to lead to."
         f" Every share is an exact expectation; Simulations 2 to 4 average it over {markets:,} sampled markets that"
         f" all agents share. Simulation 1 was also sampled, {episodes:,} episodes a cell, and the largest difference"
         f" from the exact value is {errors.abs().max():.1f}"
@@ -65,10 +66,12 @@ def study(seed: int, quick: bool, progress: Callable[[float], None]) -> Study:
     )
     return Study(
         name="neumann2014",
-        citation=CITATION,
+        authors="Neumann, Rafferty & Griffiths (2014)",
+        title="A Bounded Rationality Account of Wishful Thinking",
         method=method,
         tables={"neumann2014": main, "neumann2014_other_readings": rest[rest["simulation"] > 1]},
-        scorecard=scorecard(CLAIMS, verdicts),
+        scorecard=scorecard(verdicts),
+        summary=[*what_holds(verdicts["our reading"]), best_reading(verdicts, f"{markets:,} markets")],
         figures=_figures(ours),
         findings=findings,
         curves=Curves(ours, ["simulation", "salaries", "alpha", "beliefs", "bias"], "horizon", ["share", "gain"]),
