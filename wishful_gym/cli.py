@@ -47,6 +47,8 @@ def reproduce(
     out = out or Path("results", f"{paper or 'papers'}{f'-seed{seed}' * bool(seed)}{'-quick' * quick}")
     with terminal.progress("Reproducing") as progress:
         claims = reproduce(paper, out=out, seed=seed, quick=quick, progress=progress)
+    if quick:
+        print("This is a quick look with few samples, so small effects may be missed.")
     terminal.show_claims(claims)
     print(f"\nFigures and every comparison: {out / 'report.html'}")
 

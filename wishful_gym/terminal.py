@@ -25,7 +25,7 @@ from wishful_gym.report.pages import cell_text
 from wishful_gym.zoo import ALGORITHMS
 
 MOST_ROWS = 40
-COLOURS = {"holds": "green", "partly": "yellow", "fails": "red"}
+COLOURS = {"holds": "green", "mostly holds": "cyan", "mixed": "yellow", "mostly fails": "magenta", "fails": "red"}
 
 
 @contextmanager
@@ -60,10 +60,30 @@ def show(frame: pd.DataFrame, title: str) -> None:
 
 
 def show_claims(claims: pd.DataFrame) -> None:
+    console = Console()
+    console.print("A reading settles what a paper leaves open. We picked ours partly to match the papers' text.")
+    for paper, points in claims.attrs["summary"].items():
+        console.print(Text(f"\n{paper}: in short", "bold"))
+        for text, quotes in points:
+            console.print(Text(text))
+            bullets = Table.grid(padding=(0, 1))
+            for quote in quotes:
+                bullets.add_row("  -", Text(quote))
+            if quotes:
+                console.print(bullets)
+
     for paper, rows in claims.groupby("paper", sort=False):
-        verdicts = rows["verdict"] + " " + rows["passed"].astype(str) + "/" + rows["comparisons"].astype(str)
-        columns = {"claim": rows["topic"] + ": " + rows["claim"], "verdict": verdicts}
-        show(pd.DataFrame(columns | {"under another reading": rows["changes_with_reading"]}), str(paper))
+        table = Table.grid(padding=(0, 2))
+        table.add_column(no_wrap=True)
+        for row in rows.to_dict("records"):
+            verdict = Text(f"{row['verdict']} {row['passed']}/{row['comparisons']}", COLOURS[row["verdict"]])
+            claim = Text(f"{row['topic']}: {row['claim']}")
+            if row["changes_with_reading"]:
+                claim.append(f"\n({row['changes_with_reading']})", "dim")
+            table.add_row(verdict, claim)
+        console.print(
+            Text(f"\n{paper!s}: every claim (and its verdict under other readings, if different)", "bold"), table
+        )
 
 
 def show_results(table: pd.DataFrame) -> None:

@@ -29,6 +29,16 @@ def test_the_report_opens_with_what_holds_and_what_does_not(quick_look):
     assert_summarises(opening, pd.read_csv(out / "claims.csv"))
 
 
+def test_the_terminal_opens_with_the_same_and_then_lists_every_claim(quick_look):
+    printed, out = quick_look
+    claims = pd.read_csv(out / "claims.csv")
+    opening, _, listing = printed.partition("every claim")
+    assert "quick look" in opening
+    assert_summarises(opening, claims)
+    for row in claims.itertuples():
+        assert f"{row.verdict} {row.passed}/{row.comparisons} {row.topic}: {row.claim}" in listing
+
+
 def assert_summarises(text, claims):
     assert text.count("Agreement with the paper is best with") == 2
     for _, rows in claims.groupby("paper"):
