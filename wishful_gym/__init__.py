@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from wishful_gym.agents.tabulating import as_policy as as_policy
     from wishful_gym.envs.sampled_job_market import sample_job_markets as sample_job_markets
     from wishful_gym.envs.sb3 import make_sb3_vec_env as make_sb3_vec_env
-    from wishful_gym.experiments.logs import LogEpisodes as LogEpisodes
+    from wishful_gym.experiments.episode_logs import LogEpisodes as LogEpisodes
     from wishful_gym.experiments.sweep import sweep as sweep
     from wishful_gym.fitting.fit import fit as fit
     from wishful_gym.fitting.recovery import recover as recover
@@ -54,7 +54,7 @@ _HOMES = {
     "simulate": "simulation.sampled",
     "as_policy": "agents.tabulating",
     "make_sb3_vec_env": "envs.sb3",
-    "LogEpisodes": "experiments.logs",
+    "LogEpisodes": "experiments.episode_logs",
     "sweep": "experiments.sweep",
     "reproduce": "papers.reproduce",
     "fit": "fitting.fit",

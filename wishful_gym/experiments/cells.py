@@ -14,7 +14,7 @@ import numpy as np
 from wishful_gym import compiled
 from wishful_gym.checks import Floats
 from wishful_gym.experiments.logs import Log
-from wishful_gym.experiments.plan import Setting
+from wishful_gym.experiments.settings import Setting
 from wishful_gym.mdp.induction import induct
 from wishful_gym.simulation.exact import can_be_scored_exactly, expected_return
 from wishful_gym.simulation.sampled import simulate

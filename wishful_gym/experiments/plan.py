@@ -1,15 +1,11 @@
 """A spec, checked and laid out as the worlds and agents that it ranges over."""
 
 import inspect
-import json
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from typing import Any
 
 import gymnasium as gym
-import numpy as np
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from wishful_gym import checks
@@ -17,33 +13,10 @@ from wishful_gym.agents import Agent
 from wishful_gym.agents.parameters import parameters_of
 from wishful_gym.envs.sampled_job_market import SampledJobMarketEnv, check_size
 from wishful_gym.experiments import catalog
+from wishful_gym.experiments.settings import Setting, settings_of, shown
 from wishful_gym.experiments.spec import BYTES_PER_ROW, AgentEntry, Entry, Spec, SpecError, WorldEntry
-from wishful_gym.zoo import ALGORITHMS
 
 UNBIASED = {"bias": 0, "value_bias": 0, "beliefs": "realistic"}
-
-
-@dataclass(frozen=True, eq=False)
-class Setting:
-    """One world or one agent, with all its keywords."""
-
-    kind: Any
-    """A Gymnasium id, an agent's class, or an algorithm's name."""
-    label: str
-    keywords: dict[str, Any]
-    columns: dict[str, Any]
-    """The keywords as a table shows them."""
-    varied: tuple[str, ...]
-    entry: int
-    markets: int | None = None
-    identity: str = field(default_factory=lambda: uuid.uuid4().hex)
-
-    def __str__(self) -> str:
-        return " ".join([self.label, *(f"{name}={self.columns[name]}" for name in self.varied)])
-
-    @property
-    def is_trained(self) -> bool:
-        return self.kind in ALGORITHMS
 
 
 class Plan:
@@ -61,7 +34,7 @@ class Plan:
         self.agents: list[Setting] = []
         for index, entry in enumerate(spec.agents):
             kind = _check_agent(entry, f"agents[{index}]")
-            self.agents += _settings(entry, kind, entry.label or catalog.agent_name(kind), index)
+            self.agents += settings_of(entry, kind, entry.label or catalog.agent_name(kind), index)
             self._try_names(entry, kind, f"agents[{index}]")
         self.baselines = self._baselines()
         trainings = sum(agent.is_trained for agent in self.agents) * (spec.seeds - 1)
@@ -70,7 +43,7 @@ class Plan:
 
     def worlds(self) -> Iterator[Setting]:
         for index, (entry, env_id) in enumerate(zip(self.spec.worlds, self._ids, strict=True)):
-            yield from _settings(entry, env_id, entry.label or env_id, index)
+            yield from settings_of(entry, env_id, entry.label or env_id, index)
 
     def _try_names(self, entry: AgentEntry, kind: Any, place: str) -> None:
         """Catch a misspelt name, such as of beliefs, that only a world can tell from a good one."""
@@ -94,7 +67,7 @@ class Plan:
             wanted = {
                 name: value
                 for name, value in UNBIASED.items()
-                if any(value in [_shown(name, it, 0) for it in vary.get(name, [])] for vary in varied)
+                if any(value in [shown(name, it, 0) for it in vary.get(name, [])] for vary in varied)
             }
             if not wanted:
                 return dict.fromkeys(self.agents, self.agents[0]) if len(self.agents) > 1 else {}
@@ -112,7 +85,7 @@ class Plan:
         for name in wanted:
             with _at("baseline"):
                 checks.one_of("varied parameter", name, {it for agent in self.agents for it in agent.varied})
-        changes = {name: _shown(name, value, 0) for name, value in wanted.items()}
+        changes = {name: shown(name, value, 0) for name, value in wanted.items()}
         by_key = {key(agent, {}): agent for agent in self.agents}
         found = {agent: by_key.get(key(agent, changes)) for agent in self.agents if changes.keys() & agent.varied}
         if not any(found.values()):
@@ -126,22 +99,6 @@ def _at(place: str) -> Iterator[None]:
         yield
     except (TypeError, ValueError, KeyError, ModuleNotFoundError, gym.error.Error) as error:
         raise SpecError(f"{place}: {str(error).partition(' was raised from the environment')[0]}") from None
-
-
-def _settings(entry: Entry, kind: Any, label: str, index: int) -> Iterator[Setting]:
-    fixed = {name: _shown(name, value, 0) for name, value in entry.fixed.items()}
-    for positions in entry.variations():
-        varied = {name: entry.vary[name][position] for name, position in positions.items()}
-        columns = fixed | {name: _shown(name, value, positions[name]) for name, value in varied.items()}
-        yield Setting(kind, label, entry.fixed | varied, columns, (*varied,), index, getattr(entry, "markets", None))
-
-
-def _shown(name: str, value: Any, position: int) -> Any:
-    """Return a keyword's value as a table cell: itself, short JSON, or its position in its list."""
-    if isinstance(value, str | int | float | np.generic | None):
-        return value
-    short = isinstance(value, list | tuple | dict) and len(text := json.dumps(value, default=str)) <= 60
-    return text if short else f"{name} {position}"
 
 
 def _values(entry: Entry, place: str) -> Iterator[tuple[str, Any, str]]:

@@ -15,7 +15,7 @@ from wishful_gym.compiled import sources
 from wishful_gym.experiments import catalog
 from wishful_gym.experiments.cells import Cell, Score
 from wishful_gym.experiments.folders import to_json, versions
-from wishful_gym.experiments.plan import Setting
+from wishful_gym.experiments.settings import Setting
 
 
 class Store:

@@ -7,7 +7,7 @@ import numpy as np
 
 from wishful_gym.checks import Floats
 from wishful_gym.experiments.cells import Score
-from wishful_gym.experiments.plan import Setting
+from wishful_gym.experiments.settings import Setting
 from wishful_gym.simulation.result import Estimate
 
 MEASURES = ("return", "share", "final_return", "deterministic_return", "information", "moving")

@@ -12,7 +12,8 @@ import pandas as pd
 from wishful_gym.experiments import catalog, execution, folders, summary
 from wishful_gym.experiments import spec as specs
 from wishful_gym.experiments.cells import Cell, Score, clear_stage
-from wishful_gym.experiments.plan import Plan, Setting
+from wishful_gym.experiments.plan import Plan
+from wishful_gym.experiments.settings import Setting
 from wishful_gym.experiments.store import Store
 from wishful_gym.report.tables import write_csv
 from wishful_gym.storage import PathLike
