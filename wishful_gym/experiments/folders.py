@@ -1,5 +1,6 @@
 """Output folders: one job to a folder, one process at a time, and nothing of another job's overwritten."""
 
+import errno
 import functools
 import json
 import platform
@@ -16,6 +17,7 @@ from wishful_gym import storage
 from wishful_gym.mdp.model import MDP
 
 MANIFEST = "spec.json"
+_NO_LOCKS = {errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP, errno.EINVAL}
 
 
 @contextmanager
@@ -28,31 +30,55 @@ def claim(
     """
     folder = Path(folder)
     text = to_json({"kind": kind, "format_version": storage.FORMAT_VERSION, "spec": spec, "versions": versions()}, 2)
-    manifest, other = (folder / MANIFEST, f"{folder} holds other results or files: choose another folder, or empty it")
     if folder.is_file():
         raise FileExistsError(f"{folder} is a file, not a folder")
     folder.mkdir(parents=True, exist_ok=True)
-    if not manifest.exists() and any(not path.name.startswith(".") for path in folder.iterdir()):
-        raise FileExistsError(other)
-    lock = filelock.FileLock(folder / ".lock")
-    try:
-        lock.acquire(timeout=0)
-    except filelock.Timeout:
-        raise FileExistsError(f"another run is writing to {folder}: wait for it, or choose another folder") from None
-    try:
-        if manifest.exists():
-            found = {}
-            with suppress(ValueError, TypeError):
-                found = dict(json.loads(manifest.read_bytes()))
-            if found.get("kind") != kind:
-                raise FileExistsError(other)
-            storage.check_format(manifest, kind, found)
-            old, new = dict(found.get("spec", {})), json.loads(text)["spec"]
-            if old != new and not extends():
-                changed = ", ".join(key for key in old | new if old.get(key) != new.get(key))
-                raise FileExistsError(f"{folder} holds other results, which differ in {changed}: choose another folder")
-        storage.write_text(manifest, text + "\n")
+    if not (folder / MANIFEST).exists():
+        _check_is_free(folder, kind, {}, extends)  # so that no lock is left among somebody else's files
+    with _locked(folder):
+        _check_is_free(folder, kind, json.loads(text)["spec"], extends)
+        storage.write_text(folder / MANIFEST, text + "\n")
         yield folder
+
+
+def _check_is_free(folder: Path, kind: str, new: dict[str, Any], extends: Callable[[], bool]) -> None:
+    manifest = folder / MANIFEST
+    other = f"{folder} holds other results or files: choose another folder, or empty it"
+    try:
+        found = dict(json.loads(manifest.read_bytes()))
+    except (FileNotFoundError, ValueError, TypeError):
+        # The record is missing or damaged, but stored cells say by themselves whose they are.
+        is_empty = all(it.name.startswith(".") or (it == manifest and not it.stat().st_size) for it in folder.iterdir())
+        if is_empty or (any(folder.glob("cells/*.npz")) and extends()):
+            return
+        raise FileExistsError(other) from None
+    if found.get("kind") != kind:
+        raise FileExistsError(other)
+    storage.check_format(manifest, kind, found)
+    old = dict(found.get("spec", {}))
+    if old != new and not extends():
+        changed = ", ".join(key for key in old | new if old.get(key) != new.get(key))
+        raise FileExistsError(f"{folder} holds other results, which differ in {changed}: choose another folder")
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    lock: filelock.BaseFileLock = filelock.FileLock(folder / ".lock")
+    advice = "wait for it, or choose another folder"
+    try:
+        try:
+            lock.acquire(timeout=0)
+        except (NotImplementedError, OSError) as error:
+            if isinstance(error, OSError) and error.errno not in _NO_LOCKS:
+                raise
+            # On a file system that has no locks, a file's being there serves as one.
+            lock = filelock.SoftFileLock(folder / ".in_use")
+            advice += f". If that run has died, delete {lock.lock_file}"
+            lock.acquire(timeout=0)
+    except filelock.Timeout:
+        raise FileExistsError(f"another run is writing to {folder}: {advice}") from None
+    try:
+        yield
     finally:
         lock.release()
 
@@ -66,15 +92,18 @@ def _plain(value: Any) -> Any:
         return value.tolist()
     if isinstance(value, MDP):
         return value.to_dict()
-    if isinstance(value, type):
-        return f"{value.__module__}:{value.__qualname__}"
+    if isinstance(value, functools.partial):
+        return {"function": value.func, "arguments": value.args, "keywords": value.keywords}
+    if callable(value):
+        named = value if hasattr(value, "__qualname__") else type(value)
+        return f"{named.__module__}:{named.__qualname__}"
     raise TypeError(f"a {type(value).__name__} cannot be stored in a spec: use numbers, text, arrays or an MDP")
 
 
 @functools.cache
 def versions() -> dict[str, str]:
     found = {"python": platform.python_version()}
-    for package in ("wishful_gym", "gymnasium", "numpy", "numba", "scipy", "stable_baselines3", "torch"):
+    for package in ("wishful_gym", "gymnasium", "numpy", "numba", "scipy", "stable_baselines3", "sb3_contrib", "torch"):
         with suppress(metadata.PackageNotFoundError):
             found[package] = metadata.version(package)
     return found
