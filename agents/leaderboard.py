@@ -16,7 +16,7 @@ from wishful_gym import storage
 from wishful_gym.agents import Learner, Planner, UniformRandom, parameter, table
 from wishful_gym.envs.reward_world import LEFT, RIGHT
 from wishful_gym.experiments.catalog import AGENTS
-from wishful_gym.experiments.execution import executor_for
+from wishful_gym.experiments.workers import executor_for
 from wishful_gym.simulation.result import Estimate
 
 SEEDS = range(5)

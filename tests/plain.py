@@ -87,3 +87,19 @@ def scalars(folder):
     events = EventAccumulator(str(folder)).Reload()
     found = {tag: [(it.step, it.value) for it in events.Scalars(tag)] for tag in events.Tags()["scalars"]}
     return found, events
+
+
+ARMS = {"id": "Lottery-v0", "lotteries": [[(0, 1)], [(1, 1)], [(2, 1)]], "steps": 1}
+"""A world whose return is the action taken."""
+
+
+def agent_file(action, preamble=""):
+    """Return the text of a user's file, whose agent `Mine` acts by an expression."""
+    return f"""{preamble}
+class Mine:
+    def __init__(self, env, k=0):
+        self.k = k
+
+    def act(self, observation):
+        return {action}
+"""

@@ -5,6 +5,7 @@ import pytest
 from plain import cli, python
 
 import wishful_gym as wg
+from wishful_gym import terminal
 from wishful_gym.experiments.catalog import AGENTS
 from wishful_gym.play import play
 
@@ -55,6 +56,23 @@ def test_a_mistake_gets_one_line(tmp_path, arguments, message):
     assert (done.returncode, done.stderr.count("\n")) == (1, 1)
     assert message in done.stderr
     assert not (tmp_path / "results").exists()
+
+
+def test_any_label_prints_harmlessly_in_any_encoding(tmp_path, monkeypatch):
+    label = r"\u5b66\u001b[2J"
+    agents = f'{{name = "UniformRandom", label = "{label}"}}, {{name = "Planner", label = "{label}!"}}'
+    spec = f'runs = 2\nworlds = [{{id = "RewardWorld-v0", label = "{label}"}}]\nagents = [{agents}]'
+    (tmp_path / "spec.toml").write_text(spec)
+    monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
+    done = cli("run", "spec.toml", cwd=tmp_path)
+    assert all(r"\u5b66\x1b[2J" in text and "\x1b" not in text for text in (done.stdout, done.stderr))
+    assert "no exact model" in done.stderr
+
+
+def test_a_printed_command_is_quoted_for_the_system(monkeypatch):
+    for platform, expected in (("linux", r"tensorboard 'a b\c'"), ("win32", r'tensorboard "a b\c"')):
+        monkeypatch.setattr("sys.platform", platform)
+        assert terminal.command("tensorboard", r"a b\c") == expected
 
 
 def test_without_the_rl_extra(tmp_path):

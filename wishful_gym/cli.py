@@ -1,5 +1,6 @@
 """The command line. Each command is a thin call into the library, which it imports only when it runs."""
 
+import io
 import sys
 import time
 from pathlib import Path
@@ -56,14 +57,14 @@ def reproduce(
 @app.command()
 def run(
     specs: Annotated[list[Path] | None, typer.Argument(help="TOML specs, or the spec.json of a run.")] = None,
-    env: Annotated[Texts, _option("--env", "ID", "An id, or 'RewardWorld-v0(pattern=poor)'. Repeatable.")] = None,
+    env: Annotated[Texts, _option("--env", "ID", "An id, 'Lottery-v0(steps=9)', or file.py:Class. Repeatable.")] = None,
     agent: Annotated[
         Texts, _option("--agent", "NAME", "A name, 'Planner(horizon=5)', or file.py:Class. Repeatable.")
     ] = None,
     fixed: Fixed = None,
     vary: Annotated[Texts, _option("--vary", "NAME=A,B,...", "Range over a parameter. Repeatable.")] = None,
     seeds: Annotated[
-        int | None, _option("--seeds", "N", "Trainings of PPO, A2C or DQN; multiplies --runs for others.")
+        int | None, _option("--seeds", "N", "Trainings of each algorithm; multiplies --runs for others.")
     ] = None,
     runs: Annotated[int | None, _option("--runs", "N", "Lives to sample where no exact score exists (1,000).")] = None,
     episodes: Annotated[int | None, _option("--episodes", "N", "Episodes in each life (1).")] = None,
@@ -72,12 +73,14 @@ def run(
     out: Out = None,
     workers: Annotated[int | None, typer.Option(min=1, max=256, help="Score cells in this many processes.")] = None,
     scheduler: Annotated[str | None, _option("--scheduler", "ADDRESS", "Score cells on a Dask cluster.")] = None,
+    reuse: Annotated[bool, typer.Option("--reuse", help="Also reuse stored cells that ran your own code.")] = False,
+    fresh: Annotated[bool, typer.Option("--fresh", help="Reuse no stored cell.")] = False,
 ) -> None:
     """Score agents in worlds. The same command resumes an interrupted run."""
     from wishful_gym import terminal
     from wishful_gym.experiments import flags
-    from wishful_gym.experiments.execution import executor_for
     from wishful_gym.experiments.sweep import SweepError, sweep
+    from wishful_gym.experiments.workers import executor_for
 
     keys = {"seeds": seeds, "runs": runs, "episodes": episodes, "baseline": baseline, "seed": seed}
     jobs = flags.jobs(specs or [], env or [], agent or [], fixed, vary, keys, out)
@@ -85,14 +88,13 @@ def run(
         for spec, folder in jobs:
             try:
                 with terminal.progress("Running") as progress:
-                    table = sweep(spec, out=folder, executor=executor, progress=progress)
+                    table = sweep(spec, out=folder, executor=executor, reuse=reuse, fresh=fresh, progress=progress)
             except SweepError as error:
                 terminal.show_results(error.table)
                 raise
             terminal.show_results(table)
-            print(
-                f"\nResults: {folder / 'results.csv'}\nCharts:  {terminal.command('tensorboard', '--logdir', folder)}"
-            )
+            terminal.write(f"\nResults: {folder / 'results.csv'}")
+            terminal.write(f"Charts:  {terminal.command('tensorboard', '--logdir', folder)}")
 
 
 @app.command()
@@ -147,7 +149,7 @@ def fit(
             reward=reward,
         )
     terminal.show_fit(result)
-    print(f"\nEach participant: {out / 'fits.csv'}\nReport: {out / 'report.html'}")
+    terminal.write(f"\nEach participant: {out / 'fits.csv'}\nReport: {out / 'report.html'}")
 
 
 @app.command()
@@ -183,7 +185,7 @@ def recover(
         )
     terminal.show(result.summary.dropna(axis=1, how="all"), "Parameters")
     terminal.show(result.confusion.reset_index(), "Share of each agent's participants that each agent fits best")
-    print(f"\nReport: {out / 'report.html'}")
+    terminal.write(f"\nReport: {out / 'report.html'}")
 
 
 @app.command()
@@ -202,7 +204,7 @@ def play(
     out = out or Path("results", f"play-{now}.csv")
     if (ranking := play(world, out, subject or now, episodes, seed)) is not None:
         terminal.show(ranking, "Your return, and what others would expect from as many steps")
-        print(f"\nYour choices: {out}")
+        terminal.write(f"\nYour choices: {out}")
 
 
 @app.command("list")
@@ -214,11 +216,14 @@ def list_all() -> None:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # redirected output on Windows is not Unicode
     try:
         app()
     except Exception as error:
         from wishful_gym import terminal
+        from wishful_gym.experiments.messages import printable
 
         if not terminal.is_for_the_user(error):
             raise
-        sys.exit(f"Error: {error}")
+        sys.exit(f"Error: {printable(error, sys.stderr)}")

@@ -1,8 +1,10 @@
-"""What the commands print. Users' text goes through `Text`, so that none of it is read as markup."""
+"""What the commands print. Users' text goes through `printable` and `Text`, so that none of it is obeyed."""
 
 import inspect
 import os
 import shlex
+import subprocess
+import sys
 import traceback
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor
@@ -20,6 +22,7 @@ from rich.text import Text
 
 from wishful_gym import WORLDS
 from wishful_gym.experiments import catalog
+from wishful_gym.experiments.messages import printable
 from wishful_gym.experiments.sweep import SweepError
 from wishful_gym.report.pages import cell_text
 from wishful_gym.zoo import ALGORITHMS
@@ -45,16 +48,24 @@ def progress(title: str) -> Iterator[Callable[[float], None]]:
         yield update
 
 
+def write(text: object) -> None:
+    print(printable(text))
+
+
 def show(frame: pd.DataFrame, title: str) -> None:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for name in frame:
         is_number = pd.api.types.is_numeric_dtype(frame[name])
-        table.add_column(Text(str(name).replace("_", " ")), justify="right" if is_number else "left", overflow="fold")
+        table.add_column(
+            Text(printable(name).replace("_", " ")), justify="right" if is_number else "left", overflow="fold"
+        )
     for row in frame.head(MOST_ROWS).itertuples(index=False):
-        table.add_row(*(Text(text := cell_text(value), COLOURS.get(text.partition(" ")[0], "")) for value in row))
+        table.add_row(
+            *(Text(text := printable(cell_text(value)), COLOURS.get(text.partition(" ")[0], "")) for value in row)
+        )
     console = Console()
     console = console if console.is_terminal else Console(width=160)
-    console.print(Text(f"\n{title}", "bold"), table)
+    console.print(Text(printable(f"\n{title}"), "bold"), table)
     if len(frame) > MOST_ROWS:
         print(f"... and {len(frame) - MOST_ROWS:,} more rows")
 
@@ -103,7 +114,7 @@ def show_results(table: pd.DataFrame) -> None:
 
 
 def show_fit(fit: Any) -> None:
-    print(fit.data)
+    write(fit.data)
     group = fit.group.dropna(axis=1, how="all")
     digits = {
         "log_likelihood": 4,
@@ -117,14 +128,14 @@ def show_fit(fit: Any) -> None:
     show(group.assign(**exact), "Scores summed over participants")
     for agent, rows in fit.table.groupby("agent", sort=False):
         if impossible := rows["impossible_choices"].sum():
-            print(f"{agent} gives {impossible:,} choices probability 0: let it slip, with --free slip")
+            write(f"{agent} gives {impossible:,} choices probability 0: let it slip, with --free slip")
         for column, words in (
             ("at_bound", "at a bound of the range searched (see --free)"),
             ("on_plateau", "on a plateau, so no single value is given"),
         ):
             counts = rows.get(column, pd.Series([""])).str.split().explode().value_counts()
             if listed := ", ".join(f"{name} for {count}" for name, count in counts.items()):
-                print(f"{agent}, {words}: {listed} of {len(rows)}")
+                write(f"{agent}, {words}: {listed} of {len(rows)}")
 
 
 def show_catalog() -> None:
@@ -137,12 +148,15 @@ def show_catalog() -> None:
     agents = [row(name, kind, catalog.agent_keywords(kind)) for name, kind in catalog.AGENTS.items()]
     trained = f"{', '.join(catalog.TRAINING)}, and the algorithm's own"
     agents.append((", ".join(ALGORITHMS), "From Stable-Baselines3, with the zoo's tuned settings.", trained))
+    agents.append(("module:Class", "Any other such algorithm, as in sb3_contrib:QRDQN.", "the same"))
     show(pd.DataFrame(worlds, columns=columns), "Worlds")
     show(pd.DataFrame(agents, columns=columns), "Agents")
 
 
 def command(*words: object) -> str:
-    return shlex.join(map(str, words))
+    """Return a command as this system's shell reads it."""
+    join = subprocess.list2cmdline if os.name == "nt" or sys.platform == "win32" else shlex.join
+    return join([str(word) for word in words])
 
 
 def is_for_the_user(error: Exception) -> bool:

@@ -7,9 +7,7 @@ import signal
 import subprocess
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
-from dataclasses import replace
 
-import gymnasium as gym
 import numpy as np
 import pandas as pd
 import pytest
@@ -18,9 +16,8 @@ from plain import COMMAND, ROOT, cli
 
 import wishful_gym as wg
 from wishful_gym.agents import Learner, parameter
-from wishful_gym.experiments import execution
+from wishful_gym.experiments import cells
 
-ARMS = [0, 1]
 SPEC = {
     "worlds": {"id": "RewardWorld-v0", "steps": 50, "vary": {"rate": [0.1, 0.5]}},
     "agents": {"name": "RandomUtility", "vary": {"prior": [0.1, 0.5, 1]}},
@@ -28,17 +25,14 @@ SPEC = {
 }
 
 
-@pytest.fixture(autouse=True)
-def _no_figures(monkeypatch):
-    monkeypatch.setattr("wishful_gym.experiments.sweep.MOST_CELLS_WITH_PICTURES", 0)
-    monkeypatch.setattr("wishful_gym.experiments.figures.draw", lambda *_: None)
+pytestmark = pytest.mark.usefixtures("no_figures")
 
 
 @pytest.fixture
 def scored(monkeypatch):
-    cells, score = [], execution.score
-    monkeypatch.setattr(execution, "score", lambda cell, *rest: cells.append(str(cell)) or score(cell, *rest))
-    return cells
+    names, score = [], cells.score
+    monkeypatch.setattr(cells, "score", lambda cell, *rest: names.append(str(cell)) or score(cell, *rest))
+    return names
 
 
 def test_a_full_disk_loses_no_finished_cell(tmp_path, monkeypatch, scored):
@@ -82,18 +76,6 @@ def test_a_second_run_in_one_folder_is_turned_away(tmp_path):
             wg.sweep(SPEC, out=tmp_path)
 
     assert len(wg.sweep(SPEC, out=tmp_path, progress=intrude)) == 6
-
-
-def test_an_edited_agent_is_scored_again(tmp_path):
-    def score(action):
-        source = f"class Mine:\n    def __init__(self, env): pass\n    def act(self, observation): return {action}\n"
-        (tmp_path / "mine.py").write_text(source)
-        world = {"id": "Lottery-v0", "lotteries": [[(0, 1)], [(1, 1)]], "steps": 5}
-        return wg.sweep(worlds=world, agents=f"{tmp_path / 'mine.py'}:Mine", runs=2, out=tmp_path / "out")[
-            "return"
-        ].item()
-
-    assert [score(0), score(1)] == [0, 5]
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
@@ -162,31 +144,6 @@ def test_a_cluster_survives_a_killed_worker(tmp_path):
     assert not victims
     assert "4.593" in done.stdout
     pd.testing.assert_frame_equal(table, wg.sweep(spec), check_exact=True)
-
-
-def always(choose):
-    class Always:
-        def __init__(self, env):
-            pass
-
-        def act(self, observation):
-            return choose(ARMS)
-
-    return Always
-
-
-def test_changed_globals_closures_and_registrations_are_scored_again(tmp_path, monkeypatch):
-    def returns(*agents, steps=5):
-        keywords = {"lotteries": [[(0, 1)], [(1, 1)], [(2, 1)]], "steps": steps}
-        monkeypatch.setitem(gym.registry, "Mine-v0", replace(gym.spec("Lottery-v0"), id="Mine-v0", kwargs=keywords))
-        return wg.sweep(worlds="Mine-v0", agents=agents, runs=2, out=tmp_path)["return"].tolist()
-
-    assert returns(always(min), always(max)) == [0, 5]
-    monkeypatch.setitem(globals(), "ARMS", [0, 2])
-    assert returns(always(max)) == [10]
-    assert returns(always(max), steps=7) == [14]
-    monkeypatch.setattr(execution, "score", None)
-    assert returns(always(max), steps=7) == [14]
 
 
 def test_logs_that_are_asked_for_later_are_written(tmp_path):

@@ -46,6 +46,14 @@ def test_runs_in_one_market_count_as_one_sample():
     assert wg.sweep(worlds=MARKETS, agents="UniformRandom", method="simulate", runs=1000)["n"].item() == 200
 
 
+def test_fewer_runs_than_markets_are_compared_with_those_markets():
+    table = wg.sweep(worlds=MARKETS, agents=["Planner", "QLearning"], runs=10, samples=True)
+    best = wg.solve(wg.sample_job_markets(10, alpha=1.0)).start_value
+    row, own = table.iloc[1], table["samples"][1]["return"]
+    assert (row["optimum"], row["gap"], row["gain"]) == pytest.approx((best.mean(), (best - own).mean(), -row["gap"]))
+    assert row["gain_se"] == pytest.approx(stats.sem(own - best))
+
+
 @pytest.mark.parametrize(
     ("spec", "message"),
     [

@@ -1,26 +1,30 @@
 """A cell is one agent in one world: the unit that is scored, stored and sent to workers."""
 
-import functools
-import re
-import threading
+import errno
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 
 from wishful_gym import compiled
-from wishful_gym.checks import Floats
+from wishful_gym.agents import Learner
+from wishful_gym.experiments import catalog, summary, worlds
 from wishful_gym.experiments.logs import Log
 from wishful_gym.experiments.settings import Setting
-from wishful_gym.mdp.induction import induct
+from wishful_gym.experiments.summary import Score
+from wishful_gym.experiments.worlds import BuiltWorld
+from wishful_gym.mdp.model import MDP
+from wishful_gym.seeding import global_generators
 from wishful_gym.simulation.exact import can_be_scored_exactly, expected_return
+from wishful_gym.simulation.result import Result
 from wishful_gym.simulation.sampled import simulate
-from wishful_gym.world import world_of
+from wishful_gym.wrappers import Env
 
 Progress = Callable[[float], None]
+Outcome = Score | Exception
 CURVE_POINTS = 200
 
 
@@ -38,90 +42,82 @@ class Cell:
     span: int
     """The length in steps of the sweep's longest training, across which a fixed agent's line is drawn."""
     pictures: bool
+    title: str
+    """The agent and the world, with the values that tell them from the sweep's others."""
+    numeric_hparams: frozenset[str]
+    """The keywords that are numbers anywhere in the sweep."""
 
     def __str__(self) -> str:
-        return f"{self.agent}{f' seed={self.seed + self.training}' * self.agent.is_trained} in {self.world}"
+        return self.title
 
-    def name(self, key: str) -> str:
-        """Return a file name that tells cells apart by the key, and is readable whatever the labels hold."""
-        return re.sub(r"[^A-Za-z0-9=.-]+", "_", str(self).replace("..", "_")).strip("._-=")[:120] + f"_{key[:6]}"
+    @property
+    def runs_users_code(self) -> bool:
+        return bool(self.world.users_code or self.agent.users_code)
 
-
-@dataclass(frozen=True)
-class Score:
-    samples: dict[str, Floats]
-    """For each measure, its value in each run or market."""
-    facts: dict[str, Any]
+    @property
+    def training_settings(self) -> dict[str, Any]:
+        return catalog.training_settings(self.agent.kind, self.world.kind.id, self.agent.keywords)
 
 
-class Stage:
-    """A world, built once for all the agents that meet it."""
-
-    def __init__(self, setting: Setting) -> None:
-        self.setting = setting
-        env: Any = gym.make(setting.kind, **setting.keywords)
-        self.env = env.sample(setting.markets) if setting.markets else env
-        self.world = world_of(self.env)
-
-    @functools.cached_property
-    def optimum(self) -> float | None:
-        if not self.world.has_mdp:
-            return None
-        mdp = self.world.mdp
-        return float(mdp.from_start(induct(mdp, mdp.steps, 1.0).values[0]).mean())
+def hparams(world: Setting, agent: Setting) -> dict[str, Any]:
+    """Return the names and keywords of a cell, with the settings that a training takes unasked."""
+    implied = catalog.training_settings(agent.kind, world.kind.id, agent.keywords) if agent.is_trained else {}
+    return implied | summary.names(world, agent)
 
 
-_held = threading.local()
-
-
-def stage_for(world: Setting) -> Stage:
-    """Return the world's stage. A thread keeps only its latest, since cells come world by world."""
-    stage: Stage | None = getattr(_held, "stage", None)
-    if stage is None or stage.setting.identity != world.identity:
-        stage = _held.stage = None  # so that two are never in memory at once
-        stage = _held.stage = Stage(world)
-    return stage
-
-
-def clear_stage() -> None:
-    _held.stage = None
+def attempt(cell: Cell, log_folder: Path | None, progress: Progress = lambda _: None) -> Outcome:
+    """Return a cell's score, or the error that it ended in."""
+    try:
+        return score(cell, log_folder, progress)
+    except SystemExit as stop:
+        return RuntimeError(f"it called sys.exit({stop.code!r})")
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise  # a full disk is no fault of this cell, and would fail all the rest
+        return error
 
 
 def score(cell: Cell, log_folder: Path | None, progress: Progress) -> Score:
     """Score a cell, and write its TensorBoard run if a folder is given."""
-    stage = stage_for(cell.world)
-    with Log(log_folder) as log:
-        log.hparams(
-            {"world": cell.world.label, "agent": cell.agent.label, "seed": cell.seed + cell.training}
-            | cell.world.columns
-            | cell.agent.columns
-        )
+    with cell.world.loaded(), cell.agent.loaded(), Log(log_folder) as log, ExitStack() as stack:
+        built = worlds.built(cell.world, cell.seed)
+        if log.is_open:
+            log.hparams({"seed": cell.seed + cell.training} | hparams(cell.world, cell.agent), cell.numeric_hparams)
         if cell.agent.is_trained:
             from wishful_gym.experiments.training import train_and_score
 
-            return train_and_score(cell, stage, log, progress)
-        ours = compiled.is_ours(cell.agent.kind)  # a user's own constructor expects the env itself
-        agent = cell.agent.kind(stage.world if ours else stage.env, **cell.agent.keywords)
-        found, last_agent = measure(agent, cell, stage, cell.seeds, log)
+            return train_and_score(cell, built, log, progress)
+        if compiled.is_ours(cell.agent.kind):
+            env, agent = built.env, cell.agent.kind(built.world, **cell.agent.keywords)
+        else:
+            # A user's constructor expects the env itself, and may change it, or draw random numbers.
+            env = built.new_env()
+            if not isinstance(env, MDP):
+                stack.callback(env.close)
+            with global_generators(cell.seed):
+                agent = cell.agent.kind(env, **cell.agent.keywords)
+        found, last_agent = measure(agent, env, cell, built, cell.seeds, log)
         if cell.pictures:
             log.policy(last_agent, log.latest_step)
         return found
 
 
-def measure(agent: Any, cell: Cell, stage: Stage, repeats: int, log: Log, **options: bool) -> tuple[Score, Any]:
+def measure(
+    agent: Any, env: Env | MDP, cell: Cell, built: BuiltWorld, repeats: int, log: Log, deterministic: bool = False
+) -> tuple[Score, Any]:
     """Return an agent's score, exact if it can be, and the agent as it ended up."""
-    world, is_fixed = stage.world, can_be_scored_exactly(agent)
-    facts = {"optimum": stage.optimum}
+    world, is_fixed = built.world, can_be_scored_exactly(agent)
     if is_fixed and world.has_mdp and cell.method == "auto":
         returns = np.atleast_1d(expected_return(agent, world))
+        facts = {"method": "exact", "optimum": built.optimum(), "markets": world.models}
         for step in (0, cell.span or world.mdp.steps * cell.episodes):
-            log.returns(float(returns.mean()), stage.optimum, step)
-        return Score({"return": returns, "share": returns / world.most_return}, facts | {"method": "exact"}), agent
+            log.returns(float(returns.mean()), built.optimum(), step)
+        return Score({"return": returns, "share": returns / world.most_return}, facts), agent
 
     runs = (cell.runs or (world.models if world.models > 1 else 1000)) * repeats
     # The rule of a plain policy is all in `world`, which saves reading a toy-text table again.
-    env = world if is_fixed and world.rule else stage.env
-    result = simulate(agent, env, runs=runs, episodes=cell.episodes, seed=cell.seed, **options)
+    truth = world if is_fixed and world.rule else env
+    result = simulate(agent, truth, runs=runs, episodes=cell.episodes, seed=cell.seed, deterministic=deterministic)
     defined = ~np.isnan(result.share)
     samples = {
         "return": result.returns.mean(axis=1),
@@ -135,18 +131,23 @@ def measure(agent: Any, cell: Cell, stage: Stage, repeats: int, log: Log, **opti
         # Runs in one market are not independent, so the market is the sample.
         market = np.arange(runs) % world.models
         samples = {name: np.bincount(market, values) / np.bincount(market) for name, values in samples.items()}
+    optimum = built.optimum(runs)  # fewer runs than markets live in the first markets alone
     if log.is_open:
-        _log_lives(result, is_fixed, cell.span, stage.optimum, log)
-    return Score(samples, facts | {"method": "sampled"}), result.last_agent
+        _log_lives(agent, result, cell.span, optimum, log)
+    return Score(samples, {"method": "sampled", "optimum": optimum, "markets": world.models}), result.last_agent
 
 
-def _log_lives(result: Any, is_fixed: bool, span: int, optimum: float | None, log: Log) -> None:
+def _log_lives(agent: Any, result: Result, span: int, optimum: float | None, log: Log) -> None:
     lengths = result.lengths.mean(axis=0)
-    if is_fixed:
+    if can_be_scored_exactly(agent):
         for step in (0, span or round(lengths.sum())):
             log.returns(result.mean, optimum, step, lengths.mean())
         return
     lived = lengths.cumsum()
+    if len(lengths) == 1:  # a lone point cannot be seen, so the episode's return is drawn from its start
+        log.returns(result.mean, optimum, 0, lengths[0])
+        if isinstance(agent, Learner):
+            log.scalar("agent/mutual_information", agent.information(), 0)
     for group in np.array_split(np.arange(len(lengths)), min(len(lengths), CURVE_POINTS)):
         step = round(lived[group[-1]])
         log.returns(result.returns[:, group].mean(), optimum, step, lengths[group].mean())

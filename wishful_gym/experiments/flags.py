@@ -57,6 +57,8 @@ def _from_flags(
         group: [{"vary": {}} | spec.as_entry(key, text) for text in texts]
         for group, key, texts in (("worlds", "id", worlds), ("agents", "name", agents))
     }
+    if not (fixed or vary):
+        return content
     takers = [(entry, catalog.world_keywords(entry["id"]) or {}) for entry in content["worlds"]]
     takers += [(entry, catalog.agent_keywords(catalog.find_agent(entry["name"])) or {}) for entry in content["agents"]]
     varied = {name: calls.parse_list(text) for name, text in calls.parse_pairs(vary, "--vary").items()}

@@ -2,16 +2,25 @@
 
 import io
 import math
+import numbers
 import time
 import uuid
+from collections.abc import Container
 from pathlib import Path
 from typing import Any, Self
+
+import numpy as np
 
 from wishful_gym.agents import Learner
 from wishful_gym.agents.policies import PolicyAgent
 from wishful_gym.storage import PathLike
 
 MOST_STATES_DRAWN = 1000
+
+
+def is_number(value: object) -> bool:
+    """Whether TensorBoard can hold the value as a number, which infinity is not."""
+    return isinstance(value, numbers.Real | np.bool_) and math.isfinite(value)
 
 
 class Log:
@@ -41,12 +50,23 @@ class Log:
         self.scalar("rollout/ep_len_mean", length, step)
         self.evaluation(value, optimum, step)
 
-    def hparams(self, values: dict[str, Any]) -> None:
-        if self.is_open:
-            from tensorboard.plugins.hparams.summary_v2 import hparams_pb
+    def hparams(self, values: dict[str, Any], numeric: Container[str] = ()) -> None:
+        """Log keywords so that TensorBoard can sort by each, which it cannot do where numbers and text mix.
 
-            plain = {name: it if isinstance(it, bool | int | float) else str(it) for name, it in values.items()}
-            self._write(0, summary=hparams_pb(plain))
+        None is left out, and text gets a column of its own if the keyword is `numeric` in other runs.
+        """
+        if not self.is_open:
+            return
+        from tensorboard.plugins.hparams.summary_v2 import hparams_pb
+
+        plain: dict[str, bool | float | str] = {}
+        for name, value in values.items():
+            if is_number(value):
+                plain[name] = bool(value) if isinstance(value, bool | np.bool_) else float(value)
+            elif value is not None:
+                is_mixed = name in numeric or isinstance(value, numbers.Real)
+                plain[f"{name} (text)" if is_mixed else name] = str(value)
+        self._write(0, summary=hparams_pb(plain))
 
     def policy(self, agent: Any, step: int) -> None:
         """Log a picture of the agent's policy, if it has one that can be drawn."""

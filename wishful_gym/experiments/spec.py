@@ -4,21 +4,33 @@ import itertools
 import json
 import math
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
+import gymnasium as gym
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from wishful_gym import checks, storage
 from wishful_gym.experiments.calls import parse_call
+from wishful_gym.mdp.model import MDP
 
 BYTES_PER_ROW = 2_000
 
 
 class SpecError(ValueError):
     """A mistake in a spec, with its place."""
+
+
+@contextmanager
+def at(place: str) -> Iterator[None]:
+    """Turn a mistake into a `SpecError` that names its place in the spec."""
+    try:
+        yield
+    except (TypeError, ValueError, KeyError, ModuleNotFoundError, gym.error.Error) as error:
+        raise SpecError(f"{place}: {str(error).partition(' was raised from the environment')[0]}") from None
 
 
 def _listed(value: Any) -> Any:
@@ -30,11 +42,14 @@ def _listed(value: Any) -> Any:
 
 
 def as_entry(key: str, entry: Any) -> dict[str, Any]:
-    """Return a world or an agent as a dict, whether it is given as one, as a class, or as a name or a call."""
+    """Return a world or an agent as a dict, whether it is given as one, as a class, an MDP, a name or a call."""
     if isinstance(entry, Mapping):
         return dict(entry)
-    if not isinstance(entry, str | type):
-        raise ValueError(f"each must be a name or a dict with `{key}` and keywords")
+    if key == "id" and isinstance(entry, MDP):
+        return {key: "Tabular-v0", "mdp": entry}
+    if not (isinstance(entry, str | type) or (key == "id" and callable(entry))):
+        others = "an MDP, a class or function that makes an env" if key == "id" else "a class"
+        raise ValueError(f"each must be a name, {others}, or a dict with `{key}` and keywords")
     name, keywords = parse_call(entry) if isinstance(entry, str) else (entry, {})
     return {key: name, **keywords}
 
@@ -74,7 +89,7 @@ class Entry(BaseModel):
 
 
 class WorldEntry(Entry):
-    id: str
+    id: str | Callable[..., Any]
     markets: Count | None = None
 
 
@@ -119,21 +134,27 @@ def read(path: storage.PathLike) -> dict[str, Any]:
     if "kind" in content and path.suffix == ".json":
         storage.check_format(path, "run", content)
         return dict(content["spec"])
-    return {key: _beside(path.parent, value) if key == "agents" else value for key, value in content.items()}
+    return {
+        key: _beside(path.parent, value) if key in ("worlds", "agents") else value for key, value in content.items()
+    }
 
 
-def _beside(folder: Path, agents: Any) -> Any:
-    """Let an agent's file be found beside the spec that names it."""
-    if isinstance(agents, list):
-        return [_beside(folder, entry) for entry in agents]
-    if isinstance(agents, dict) and "name" in agents:
-        return agents | {"name": _beside(folder, agents["name"])}
-    file, found, rest = agents.partition(".py:") if isinstance(agents, str) else ("", "", "")
-    return f"{folder / file}.py:{rest}" if found and (folder / f"{file}.py").is_file() else agents
+def _beside(folder: Path, entry: Any) -> Any:
+    """Let the file or module of a world or an agent be found beside the spec that names it."""
+    if isinstance(entry, list):
+        return [_beside(folder, item) for item in entry]
+    if isinstance(entry, dict):
+        return entry | {key: _beside(folder, entry[key]) for key in ("id", "name") if key in entry}
+    if not isinstance(entry, str):
+        return entry
+    place = entry.partition("(")[0].rpartition(":")[0].strip()
+    stem = place.removesuffix(".py") if place.endswith(".py") else place.replace(".", "/")
+    is_beside = place and any((folder / f"{stem}{ending}").is_file() for ending in (".py", "/__init__.py"))
+    return entry.replace(place, str(folder / place), 1) if is_beside else entry
 
 
 def _describe(error: Any) -> str:
-    *parents, last = parts = [part for part in error["loc"] if part != "str" and "[" not in str(part)]
+    *parents, last = parts = [part for part in error["loc"] if part not in ("str", "callable") and "[" not in str(part)]
     place = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in parts).lstrip(".")
     if error["type"] == "extra_forbidden":
         return checks.unknown("key", last, Spec.model_fields)

@@ -1,13 +1,14 @@
 """From the samples of cells to the rows of a result table."""
 
 import math
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from wishful_gym.checks import Floats
-from wishful_gym.experiments.cells import Score
 from wishful_gym.experiments.settings import Setting
+from wishful_gym.experiments.user_files import Sources
 from wishful_gym.simulation.result import Estimate
 
 MEASURES = ("return", "share", "final_return", "deterministic_return", "information", "moving")
@@ -15,6 +16,15 @@ WITH_INTERVAL = ("return", "gain")
 TAKEN = {"world", "agent", "method", "n", "optimum", "gap", "timesteps", "baseline", "samples"} | {
     name + suffix for name in (*MEASURES, "gain", "share_gain") for suffix in ("", "_se", "_low", "_high")
 }
+
+
+@dataclass(frozen=True)
+class Score:
+    samples: dict[str, Floats]
+    """For each measure, its value in each run or market."""
+    facts: dict[str, Any]
+    sources: Sources = field(default_factory=dict)
+    """The user's files that a worker loaded for itself."""
 
 
 def pooled(trainings: list[Score]) -> Score:
@@ -45,6 +55,8 @@ def gains(score: Score, baseline: Score) -> dict[str, float]:
     row: dict[str, float] = {}
     for name, measure in (("gain", "return"), ("share_gain", "share")):
         own, other = score.samples[measure], baseline.samples[measure]
+        if score.facts.get("markets", 1) > 1:  # one of the two may have been run in only the first markets
+            own, other = own[: len(other)], other[: len(own)]
         if len(own) == len(other) > 1 or score is baseline:
             difference = Estimate(0.0, 0.0, len(own)) if score is baseline else Estimate.of(own - other)
         else:

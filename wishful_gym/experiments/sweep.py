@@ -9,12 +9,15 @@ from typing import Any
 
 import pandas as pd
 
-from wishful_gym.experiments import catalog, execution, folders, summary
+from wishful_gym import checks
+from wishful_gym.experiments import catalog, execution, folders, resuming, summary, worlds
 from wishful_gym.experiments import spec as specs
-from wishful_gym.experiments.cells import Cell, Score, clear_stage
+from wishful_gym.experiments.cells import Cell, Outcome, hparams
+from wishful_gym.experiments.logs import is_number
 from wishful_gym.experiments.plan import Plan
-from wishful_gym.experiments.settings import Setting
+from wishful_gym.experiments.settings import Setting, titles
 from wishful_gym.experiments.store import Store
+from wishful_gym.experiments.summary import Score
 from wishful_gym.report.tables import write_csv
 from wishful_gym.storage import PathLike
 
@@ -35,6 +38,8 @@ def sweep(
     *,
     out: PathLike | None = None,
     executor: Executor | None = None,
+    reuse: bool = False,
+    fresh: bool = False,
     samples: bool = False,
     progress: Callable[[float], None] | None = None,
     **keys: Any,
@@ -45,56 +50,74 @@ def sweep(
         spec: a TOML file or a dict. Its keys may also be given, or overridden, as keywords.
         out: a folder for the table, figures and TensorBoard logs. The same call resumes from what is there.
         executor: where cells are scored, if not in this process.
+        reuse: also reuse stored cells that ran your own code. You vouch that it still does the same.
+        fresh: reuse no stored cell.
         samples: add a column `samples` with each measure's value in each run, market or training.
         progress: is called with the fraction done.
     """
+    if checks.flag("reuse", reuse) & checks.flag("fresh", fresh):
+        raise ValueError("give reuse or fresh, not both")
     plan = Plan(specs.parse({**(spec if isinstance(spec, Mapping) else specs.read(spec) if spec else {}), **keys}))
     with ExitStack() as stack:
-        stack.callback(clear_stage)
-        store = None if out is None else Store(Path(out), plan.spec.tensorboard)
+        stack.callback(worlds.forget_built)
+        store = None if out is None else Store(Path(out), plan, reuse=reuse, fresh=fresh)
         if store:
             stack.enter_context(folders.claim(store.folder, "run", _as_stored(plan), lambda: _extends(plan, store)))
+            is_resuming = store.begin()
+            if is_resuming and not reuse:
+                resuming.check_stored_cells(_cells(plan), store, lambda it: execution.outcomes(it, None, executor))
         table, trainings, failures = _tabulate(plan, _outcomes(plan, store, executor, progress), samples)
-        if store and len(table):
-            _write(plan, table, trainings, store.folder)
+        if store:
+            if len(table):
+                _write(plan, table, trainings, store.folder)
+            store.finish()
+            resuming.report(store)
     if failures:
         raise SweepError(failures, table) from next(iter(failures.values()))
     return table
 
 
-def _cells(plan: Plan) -> Iterator[Cell]:
+def _cells(plan: Plan, is_logged: bool = False) -> Iterator[Cell]:
     """Yield cells world by world, baselines first, so that only their samples need be held."""
     spec, baselines = plan.spec, set(plan.baselines.values())
     agents = sorted(plan.agents, key=lambda agent: agent not in baselines)
     pictures = plan.cell_count <= MOST_CELLS_WITH_PICTURES
-    for world in plan.worlds():
-        trained = [catalog.training_settings(it.kind, world.kind, it.keywords) for it in agents if it.is_trained]
+    named = titles(plan.worlds) | titles(agents)
+    numeric = _numeric_hparams(plan) if is_logged else frozenset()
+    shared = spec.seed, spec.seeds, spec.runs, spec.episodes, spec.method
+    for world in plan.worlds:
+        trained = [catalog.training_settings(it.kind, world.kind.id, it.keywords) for it in agents if it.is_trained]
         span = max((settings["total_timesteps"] for settings in trained), default=0)
         for agent in agents:
             for training in range(spec.seeds if agent.is_trained else 1):
-                yield Cell(
-                    world, agent, training, spec.seed, spec.seeds, spec.runs, spec.episodes, spec.method, span, pictures
-                )
+                title = f"{named[agent]}{f' seed={spec.seed + training}' * agent.is_trained} in {named[world]}"
+                yield Cell(world, agent, training, *shared, span, pictures, title, numeric)
+
+
+def _numeric_hparams(plan: Plan) -> frozenset[str]:
+    # Every world and every agent appears in one of these pairs, which are far fewer than the cells.
+    pairs = [(world, plan.agents[0]) for world in plan.worlds] + [(plan.worlds[0], agent) for agent in plan.agents]
+    pairs += [(world, agent) for agent in plan.agents if agent.is_trained for world in plan.worlds]
+    return frozenset(name for pair in pairs for name, value in hparams(*pair).items() if is_number(value))
 
 
 def _outcomes(
     plan: Plan, store: Store | None, executor: Executor | None, progress: Callable[[float], None] | None
-) -> Iterator[tuple[Cell, execution.Outcome]]:
+) -> Iterator[tuple[Cell, Outcome]]:
     finished = 0
 
     def report(part_of_next: float) -> None:
         if progress:
             progress((finished + part_of_next) / plan.cell_count)
 
-    cells = _cells(plan)
-    for pair in execution.on_executor(cells, store, executor) if executor else execution.here(cells, store, report):
+    for pair in execution.outcomes(_cells(plan, is_logged=store is not None), store, executor, report):
         finished += 1
         report(0.0)
         yield pair
 
 
 def _tabulate(
-    plan: Plan, outcomes: Iterator[tuple[Cell, execution.Outcome]], keep_samples: bool
+    plan: Plan, outcomes: Iterator[tuple[Cell, Outcome]], keep_samples: bool
 ) -> tuple[pd.DataFrame, pd.DataFrame, dict[str, Exception]]:
     rows, trainings = [], []
     failures: dict[str, Exception] = {}
@@ -136,7 +159,7 @@ def _as_stored(plan: Plan) -> dict[str, Any]:
 
 def _extends(plan: Plan, store: Store) -> bool:
     """Whether the plan includes every cell that the folder holds, so that no result would be lost."""
-    orphans = store.stored_keys()
+    orphans = {key.partition("-")[0] for key in store.stored_keys()}  # twins share the first part
     for cell in _cells(plan):
         orphans.discard(store.key(cell))
     return not orphans

@@ -1,0 +1,19 @@
+"""Users' text, made safe for a terminal."""
+
+import re
+import sys
+from typing import TextIO
+
+_CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")  # a line break is harmless
+
+
+def printable(text: object, stream: TextIO | None = None) -> str:
+    """Spell out control codes, which a terminal would obey, and letters that the stream cannot encode."""
+    inert = _CONTROL.sub(lambda found: ascii(found[0])[1:-1], str(text))
+    encoding = getattr(stream or sys.stdout, "encoding", None) or "utf-8"
+    return inert.encode(encoding, "backslashreplace").decode(encoding)
+
+
+def say(text: str) -> None:
+    """Tell the user what a run is doing, apart from its results."""
+    print(printable(text, sys.stderr), file=sys.stderr)
