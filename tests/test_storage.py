@@ -1,4 +1,4 @@
-"""Files that the first format version stored must always open."""
+"""Files that any format version stored must always open."""
 
 import json
 import shutil
@@ -20,8 +20,16 @@ def test_a_saved_agent_goes_on_as_it_would_have(name, future):
     assert "".join(str(agent.act([1, 0])) for _ in future["actions"]) == future["actions"]
 
 
-def test_a_run_opens_and_can_be_repeated_in_its_folder(tmp_path):
-    folder, stored = shutil.copytree(OLD / "run", tmp_path / "run"), pd.read_csv(OLD / "run/results.csv")["return"]
+@pytest.mark.parametrize("run", sorted(DATA.glob("format_*/run")), ids=lambda run: run.parent.name)
+def test_a_run_opens_and_can_be_repeated_in_its_folder(tmp_path, run):
+    folder, stored = shutil.copytree(run, tmp_path / "run"), pd.read_csv(run / "results.csv")["return"]
     cells = [storage.read_archive(path, "cell")["samples"]["return"].item() for path in folder.glob("cells/*")]
     assert sorted(cells) == pytest.approx(sorted(stored))
     assert wg.sweep(folder / "spec.json", out=folder)["return"].tolist() == pytest.approx(stored.tolist())
+    assert len(list(folder.glob("cells/*"))) == len(cells)
+
+
+def test_cells_of_the_first_format_are_scored_again_whoever_vouches(tmp_path):
+    folder = shutil.copytree(OLD / "run", tmp_path / "run")
+    wg.sweep(folder / "spec.json", out=folder, reuse=True)
+    assert [storage.read_archive(path, "cell")["format_version"] for path in folder.glob("cells/*")] == [2, 2]
