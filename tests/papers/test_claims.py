@@ -80,7 +80,6 @@ def test_the_same_lead_is_a_gain_in_every_claim_or_in_none(markets, errors, is_a
     for says in (
         "At alpha 0.1 bias 1 does not gain with exponential salaries.",
         "Pessimism never helps.",
-        "At alpha 0.01 a longer horizon does not help.",
     ):
         assert found[says].word == ("fails" if is_a_gain else "holds")
     assert (found["Pessimism never gains."].word == "holds") != is_a_gain

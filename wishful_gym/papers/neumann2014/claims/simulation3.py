@@ -3,13 +3,12 @@
 from itertools import pairwise, product
 
 from wishful_gym.envs.sampled_job_market import SALARY_DISTRIBUTIONS
-from wishful_gym.papers.claims import Claims, Comparison, Comparisons, ahead, behind, denied
+from wishful_gym.papers.claims import Claims, Comparison, Comparisons, ahead, behind, denied, lead, signed
 from wishful_gym.papers.neumann2014.claims.measures import (
     PLANNING,
     RESOLUTION,
     SMALL,
     gains,
-    longer_horizon_helps,
     loses,
     panels,
     peak_gain,
@@ -29,11 +28,12 @@ def _(results: Results) -> Comparisons:
         yield Comparison(f"{panel}, horizon {horizon}", f"best minus worst {width:.4f}", width <= RESOLUTION)
 
 
-@SIMULATION_3.add("At alpha 0.01 a longer horizon does not help.")
+@SIMULATION_3.add("At alpha 0.01 the horizon has very little impact.")
 def _(results: Results) -> Comparisons:
-    """The realist's share at horizon 40 is not ahead of its share at horizon 1. This is the standard by which a
-    longer horizon helps in Simulation 4. It is stricter than the paper's "very little impact", so read the sizes."""
-    return (denied(longer_horizon_helps(results, panel)) for panel in panels(3, 0.01))
+    """The realist's shares at horizons 1 and 40 are about the same: within 0.01."""
+    for panel in panels(3, 0.01):
+        rise = lead(results.share(panel, panel.realist, 40), results.share(panel, panel.realist, 1))
+        yield Comparison(str(panel), signed(rise), abs(rise.mean) <= RESOLUTION)
 
 
 @SIMULATION_3.add("At alpha 0.1 bias -5 loses.")
