@@ -40,3 +40,11 @@ def test_in_a_batch_the_members_add_their_own_spread():
     markets = wg.sample_job_markets(2000, alpha=1.0)
     result = wg.simulate(UniformRandom(markets), markets)
     assert result.standard_error == pytest.approx(result.returns.std() / np.sqrt(2000), rel=0.05)
+
+
+@pytest.mark.parametrize("kind", [Planner, RandomUtility])
+def test_a_sweep_gives_the_same_interval(kind):
+    row = wg.sweep(worlds="JobMarket-v0", agents=kind, method="simulate", runs=20).iloc[0]
+    result = wg.simulate(kind(JOBS), JOBS, runs=20)
+    assert (row["return_low"], row["return_high"]) == pytest.approx(result.interval)
+    assert row["share_se"] == pytest.approx(result.standard_error / 40)

@@ -109,7 +109,7 @@ def measure(
     world, is_fixed = built.world, can_be_scored_exactly(agent)
     if is_fixed and world.has_mdp and cell.method == "auto":
         returns = np.atleast_1d(expected_return(agent, world))
-        facts = {"method": "exact", "optimum": built.optimum(), "markets": world.models}
+        facts: dict[str, Any] = {"method": "exact", "optimum": built.optimum(), "markets": world.models}
         for step in (0, cell.span or world.mdp.steps * cell.episodes):
             log.returns(float(returns.mean()), built.optimum(), step)
         return Score({"return": returns, "share": returns / world.most_return}, facts), agent
@@ -134,7 +134,17 @@ def measure(
     optimum = built.optimum(runs)  # fewer runs than markets live in the first markets alone
     if log.is_open:
         _log_lives(agent, result, cell.span, optimum, log)
-    return Score(samples, {"method": "sampled", "optimum": optimum, "markets": world.models}), result.last_agent
+    facts = {"method": "sampled", "optimum": optimum, "markets": world.models}
+    if result.known_spread and world.models == 1 and not cell.agent.is_trained:
+        facts["errors"] = _known_errors(result)
+    return Score(samples, facts), result.last_agent
+
+
+def _known_errors(result: Result) -> dict[str, tuple[float, float]]:
+    """Return the standard errors that `simulate` knows better than the samples do, and what each rests on."""
+    _, error, count = result.estimate
+    errors, most = {"return": (error, count)}, float(result.world.most_return[0])
+    return errors if np.isnan(most) else errors | {"share": (error / most, count)}
 
 
 def _log_lives(agent: Any, result: Result, span: int, optimum: float | None, log: Log) -> None:

@@ -44,7 +44,10 @@ def measures(score: Score) -> dict[str, Any]:
     row = {"method": score.facts["method"], "n": len(score.samples["return"])}
     for name in MEASURES:
         if name in score.samples:
-            row |= _columns(name, _estimate(score.samples[name], score))
+            estimate = _estimate(score.samples[name], score)
+            if known := score.facts.get("errors", {}).get(name):
+                estimate = Estimate(estimate.mean, *known)
+            row |= _columns(name, estimate)
     if (optimum := score.facts["optimum"]) is not None:
         row |= {"optimum": optimum, "gap": optimum - row["return"]}
     return row | ({"timesteps": score.facts["timesteps"]} if "timesteps" in score.facts else {})
