@@ -51,7 +51,7 @@ def reproduce(
     if quick:
         print("This is a quick look with few samples, so small effects may be missed.")
     terminal.show_claims(claims)
-    print(f"\nFigures and every comparison: {out / 'report.html'}")
+    terminal.write(f"\nFigures and every comparison: {out / 'report.html'}")
 
 
 @app.command()
