@@ -14,10 +14,10 @@ import numpy as np
 import wishful_gym as wg
 from wishful_gym import storage
 from wishful_gym.agents import Learner, Planner, UniformRandom, parameter, table
-from wishful_gym.envs.reward_world import LEFT, RIGHT
-from wishful_gym.experiments.catalog import AGENTS
-from wishful_gym.experiments.workers import executor_for
+from wishful_gym.catalog.lookup import AGENTS
 from wishful_gym.simulation.result import Estimate
+from wishful_gym.sweeps.workers import executor_for
+from wishful_gym.worlds.reward_world import LEFT, RIGHT
 
 SEEDS = range(5)
 WORLDS = {

@@ -10,7 +10,8 @@ from threadpoolctl import threadpool_limits
 
 import wishful_gym as wg
 from wishful_gym.agents import QLearning
-from wishful_gym.fitting import likelihoods, models, search, trials
+from wishful_gym.fitting import likelihoods, models, search
+from wishful_gym.trials import trials
 
 AGENT = "QLearning(discount=0, negative_learning_rate=free)"
 

@@ -3,8 +3,8 @@
 import numpy as np
 from racing import race
 
-from wishful_gym.envs.job_market import BELIEFS, QUIT_MATRIX, SALARIES
 from wishful_gym.papers.neumann2014.experiments import HORIZONS, PANELS, Results
+from wishful_gym.worlds.job_market import BELIEFS, QUIT_MATRIX, SALARIES
 
 MARKETS = 10_000
 

@@ -22,8 +22,8 @@ for _id, _place in WORLDS.items():
     # Our envs check their own input, for less than Gymnasium's default wrappers would cost.
     gymnasium.register(
         _id,
-        entry_point=f"wishful_gym.envs.{_place}",
-        vector_entry_point=f"wishful_gym.envs.{_place.partition(':')[0]}:VectorEnv",
+        entry_point=f"wishful_gym.worlds.{_place}",
+        vector_entry_point=f"wishful_gym.worlds.{_place.partition(':')[0]}:VectorEnv",
         order_enforce=False,
         disable_env_checker=True,
     )
@@ -31,31 +31,31 @@ for _id, _place in WORLDS.items():
 if TYPE_CHECKING:
     from wishful_gym import agents as agents
     from wishful_gym import zoo as zoo
-    from wishful_gym.agents.tabulating import as_policy as as_policy
-    from wishful_gym.envs.sampled_job_market import sample_job_markets as sample_job_markets
+    from wishful_gym.agents.bridge.tabulating import as_policy as as_policy
     from wishful_gym.envs.sb3 import make_sb3_vec_env as make_sb3_vec_env
-    from wishful_gym.experiments.episode_logs import LogEpisodes as LogEpisodes
-    from wishful_gym.experiments.sweep import sweep as sweep
     from wishful_gym.fitting.fit import fit as fit
     from wishful_gym.fitting.recovery import recover as recover
     from wishful_gym.mdp.induction import solve as solve
     from wishful_gym.mdp.model import MDP as MDP
+    from wishful_gym.output import plots as plots
+    from wishful_gym.output.episode_logs import LogEpisodes as LogEpisodes
     from wishful_gym.papers.reproduce import reproduce as reproduce
-    from wishful_gym.report import plots as plots
     from wishful_gym.simulation.exact import expected_return as expected_return
     from wishful_gym.simulation.sampled import simulate as simulate
+    from wishful_gym.sweeps.sweep import sweep as sweep
+    from wishful_gym.worlds.sampled_job_market import sample_job_markets as sample_job_markets
 
-_MODULES = {"agents": "agents", "plots": "report.plots", "zoo": "zoo"}
+_MODULES = {"agents": "agents", "plots": "output.plots", "zoo": "zoo"}
 _HOMES = {
     "MDP": "mdp.model",
     "solve": "mdp.induction",
-    "sample_job_markets": "envs.sampled_job_market",
+    "sample_job_markets": "worlds.sampled_job_market",
     "expected_return": "simulation.exact",
     "simulate": "simulation.sampled",
-    "as_policy": "agents.tabulating",
+    "as_policy": "agents.bridge.tabulating",
     "make_sb3_vec_env": "envs.sb3",
-    "LogEpisodes": "experiments.episode_logs",
-    "sweep": "experiments.sweep",
+    "LogEpisodes": "output.episode_logs",
+    "sweep": "sweeps.sweep",
     "reproduce": "papers.reproduce",
     "fit": "fitting.fit",
     "recover": "fitting.recovery",

@@ -12,15 +12,15 @@ import pandas as pd
 
 from wishful_gym import checks, zoo
 from wishful_gym.agents import Learner, Planner, UniformRandom
-from wishful_gym.envs.base import WorldEnv
-from wishful_gym.envs.reward_world import RewardWorldEnv
-from wishful_gym.experiments import catalog
-from wishful_gym.experiments.calls import parse_call
+from wishful_gym.catalog import lookup
+from wishful_gym.catalog.calls import parse_call
+from wishful_gym.envs.single import WorldEnv
 from wishful_gym.mdp.policy import evaluate
-from wishful_gym.report.tables import write_csv
+from wishful_gym.output.tables import write_csv
 from wishful_gym.simulation.result import TRIAL, trial_table
 from wishful_gym.simulation.sampled import simulate
-from wishful_gym.world import World
+from wishful_gym.worlds.reward_world import RewardWorldEnv
+from wishful_gym.worlds.world import World
 
 HUMAN_STEPS = 50  # in place of a world's own default, which is meant for machines
 EXIT = ("x", "exit")
@@ -37,8 +37,8 @@ def play(
 ) -> pd.DataFrame | None:
     """Play, saving the trial file after every choice. Return the player's return beside the agents', if any."""
     name, keywords = parse_call(world)
-    name = catalog.world_id(name)
-    if "steps" in (catalog.world_keywords(name) or {}):
+    name = lookup.world_id(name)
+    if "steps" in (lookup.world_keywords(name) or {}):
         keywords.setdefault("steps", HUMAN_STEPS)
     env = gym.make(name, **keywords, render_mode="ansi")
     if not isinstance(env, WorldEnv):
@@ -123,7 +123,7 @@ def _rivals(env: WorldEnv, spans: list[int]) -> Iterator[tuple[str, float]]:
     for name in zoo.ALGORITHMS:
         with suppress(ValueError):  # not trained in this world
             yield f"{name}, trained", expected(zoo.load(name, env), world)
-    for name, kind in catalog.AGENTS.items():
+    for name, kind in lookup.AGENTS.items():
         if issubclass(kind, Learner):
             yield f"{name}, learning from scratch (a sampled mean)", sampled(kind(world), world)
     yield "choosing at random", expected(UniformRandom(world), world)

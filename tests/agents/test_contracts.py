@@ -12,7 +12,7 @@ from plain import assert_mean, episode
 import wishful_gym as wg
 from wishful_gym import storage
 from wishful_gym.agents import Agent, FixedPolicy, Learner, Planner, QLearning, RandomUtility, UniformRandom
-from wishful_gym.experiments.catalog import AGENTS
+from wishful_gym.catalog.lookup import AGENTS
 
 
 @pytest.fixture

@@ -125,7 +125,8 @@ def test_a_second_process_compiles_nothing():
     code = """
 import gymnasium as gym, wishful_gym as wg
 from numba.core import event
-from wishful_gym.agents import Planner, RandomUtility
+from wishful_gym.agents import Planner
+from wishful_gym.agents import RandomUtility
 with event.install_recorder("numba:compile") as recorder:
     env, envs = gym.make("JobMarket-v0"), gym.make_vec("JobMarket-v0", 2)
     envs.reset(), envs.step([0, 1])

@@ -9,11 +9,11 @@ import numpy as np
 
 from wishful_gym import checks, compiled
 from wishful_gym.agents import saving
-from wishful_gym.agents.parameters import constant, parameters_of, table
 from wishful_gym.checks import Floats
+from wishful_gym.fields import constant, parameters_of, table
 from wishful_gym.mdp.model import MDP
 from wishful_gym.storage import PathLike
-from wishful_gym.world import World, draw_chances, world_of
+from wishful_gym.worlds.world import World, draw_chances, world_of
 from wishful_gym.wrappers import Env
 
 

@@ -11,8 +11,8 @@ import numpy as np
 
 from wishful_gym import compiled
 from wishful_gym.agents.base import pick
-from wishful_gym.agents.parameters import parameters_of
 from wishful_gym.checks import Floats
+from wishful_gym.fields import parameters_of
 from wishful_gym.mdp.policy import slipped
 
 _log = logging.getLogger("wishful_gym")

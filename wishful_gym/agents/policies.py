@@ -9,11 +9,11 @@ from numpy.typing import ArrayLike
 
 from wishful_gym import checks, compiled
 from wishful_gym.agents.base import Agent, Mind
-from wishful_gym.agents.parameters import SLIP_RANGE, constant, parameter
 from wishful_gym.checks import Floats
+from wishful_gym.fields import SLIP_RANGE, constant, parameter
 from wishful_gym.mdp.model import MDP
 from wishful_gym.mdp.policy import Policy, action_type, slipped
-from wishful_gym.world import World
+from wishful_gym.worlds.world import World
 from wishful_gym.wrappers import Env
 
 

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from wishful_gym import compiled, storage
-from wishful_gym.agents.beliefs import with_beliefs
+from wishful_gym.agents.planners.beliefs import with_beliefs
 from wishful_gym.mdp.model import MDP
 from wishful_gym.mdp.outcomes import is_sparse
-from wishful_gym.world import Layout, TabularWorld, World
+from wishful_gym.worlds.world import Layout, TabularWorld, World
 
 REBUILT = {
     "world",
@@ -26,7 +26,7 @@ REBUILT = {
 }
 
 # The keywords that each format version added to a class, with the values under which it acts as it did before.
-ADDED_KEYWORDS = {2: {"wishful_gym.agents.planner.Planner": {"zero_salary": 0.0}}}
+ADDED_KEYWORDS = {2: {"wishful_gym.agents.planners.planner.Planner": {"zero_salary": 0.0}}}
 
 
 def save(agent: Any, path: storage.PathLike) -> None:

@@ -11,7 +11,7 @@ from gymnasium.vector.utils import batch_space
 
 from wishful_gym import checks, compiled
 from wishful_gym.checks import Bools, Ints
-from wishful_gym.envs.base import Past, Scene, Step, WorldEnv
+from wishful_gym.envs.single import Past, Scene, Step, WorldEnv
 from wishful_gym.envs.vector_kernels import ENDED, PLACE, kernels
 
 _INT64 = np.dtype(np.int64)

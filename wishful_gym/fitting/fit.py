@@ -13,17 +13,18 @@ from threadpoolctl import threadpool_limits
 
 from wishful_gym import checks, compiled
 from wishful_gym.agents import Learner, Planner, QLearning
+from wishful_gym.catalog import lookup
 from wishful_gym.checks import Floats
-from wishful_gym.experiments import catalog, folders
 from wishful_gym.fitting import search
 from wishful_gym.fitting.likelihoods import Likelihood, likelihood_of, log_likelihoods
 from wishful_gym.fitting.models import Agents, Free, Model, models_for, parse_agents
-from wishful_gym.fitting.reading import Column, Source
-from wishful_gym.fitting.trials import Trials, read_trials
 from wishful_gym.mdp.model import MDP
+from wishful_gym.output import folders
 from wishful_gym.simulation.exact import can_be_scored_exactly
 from wishful_gym.storage import PathLike
-from wishful_gym.world import world_of
+from wishful_gym.trials.reading import Column, Source
+from wishful_gym.trials.trials import Trials, read_trials
+from wishful_gym.worlds.world import world_of
 from wishful_gym.wrappers import Env
 
 SCORES = ["log_likelihood", "aic", "bic", "held_out_log_likelihood"]
@@ -117,7 +118,7 @@ def fit(
     plans = any(issubclass(kind, Planner) for _, kind, _ in parse_agents(agents))
     data = read_trials(
         trials,
-        env=catalog.make_world(env) if isinstance(env, str) else env,
+        env=lookup.make_world(env) if isinstance(env, str) else env,
         default_env="JobMarket-v0" if plans else None,
         columns=columns,
         where=where,

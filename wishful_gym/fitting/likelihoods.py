@@ -14,7 +14,7 @@ from wishful_gym.agents.policies import PolicyAgent
 from wishful_gym.checks import Floats
 from wishful_gym.fitting.models import Model, value_at
 from wishful_gym.simulation.exact import can_be_scored_exactly
-from wishful_gym.world import world_of
+from wishful_gym.worlds.world import world_of
 
 FLOOR = 1e-300  # keeps the optimiser's objective finite where a choice is impossible
 NUDGE = 1e-7

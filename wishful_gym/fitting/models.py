@@ -9,11 +9,11 @@ import numpy as np
 
 from wishful_gym import checks
 from wishful_gym.agents import Agent
-from wishful_gym.agents.parameters import SCALES, Parameter, parameters_of
+from wishful_gym.catalog import lookup
+from wishful_gym.catalog.calls import parse_call
 from wishful_gym.checks import Floats
-from wishful_gym.experiments import catalog
-from wishful_gym.experiments.calls import parse_call
-from wishful_gym.world import World
+from wishful_gym.fields import SCALES, Parameter, parameters_of
+from wishful_gym.worlds.world import World
 
 LINEAR, LOG, INVERSE, RATE = range(len(SCALES))
 Agents = str | type | Sequence[str | type]
@@ -68,7 +68,7 @@ class Model:
     @property
     def held(self) -> dict[str, Any]:
         """Every single value that is not estimated, defaults included."""
-        defaults = catalog.agent_keywords(self.kind) or {}
+        defaults = lookup.agent_keywords(self.kind) or {}
         return {name: it for name, it in (defaults | self.fixed).items() if name not in self.free and np.isscalar(it)}
 
     def build(self, env: Any, values: Mapping[str, float]) -> Any:
@@ -80,9 +80,9 @@ def parse_agents(agents: Agents) -> list[tuple[str, Any, dict[str, Any]]]:
     found = []
     for agent in [agents] if isinstance(agents, str | type) else agents:
         name, own = parse_call(agent) if isinstance(agent, str) else (agent, {})
-        kind = catalog.find_agent(name)
+        kind = lookup.find_agent(name)
         if not hasattr(kind, "action_probabilities"):
-            raise ValueError(f"{catalog.agent_name(kind)} has no action_probabilities, so it cannot be fitted")
+            raise ValueError(f"{lookup.agent_name(kind)} has no action_probabilities, so it cannot be fitted")
         found.append((kind.__name__ + (agent[agent.index("(") :] if own and isinstance(agent, str) else ""), kind, own))
     if not found or len({label for label, _, _ in found}) < len(found):
         raise ValueError("give one or more agents, each once")
@@ -93,7 +93,7 @@ def models_for(agents: Agents, fixed: Mapping[str, Any], free: Free, world: Worl
     """Return the models. `fixed` and `free` apply to every agent that has the parameter, unless it says otherwise."""
     parsed = parse_agents(agents)
     ranges = dict(free) if isinstance(free, Mapping) else dict.fromkeys([free] if isinstance(free, str) else free)
-    known = {kind: catalog.agent_keywords(kind) for _, kind, _ in parsed}
+    known = {kind: lookup.agent_keywords(kind) for _, kind, _ in parsed}
     if both := fixed.keys() & ranges.keys():
         raise ValueError(f"{both.pop()} is both fixed and free")
     if None not in known.values():

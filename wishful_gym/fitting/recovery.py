@@ -10,15 +10,16 @@ import pandas as pd
 
 from wishful_gym import checks
 from wishful_gym.agents import Planner
-from wishful_gym.experiments import catalog, folders
+from wishful_gym.catalog import lookup
 from wishful_gym.fitting.fit import checked_likelihood, describe, fit_models, share_of_wins
 from wishful_gym.fitting.models import Agents, Free, Model, models_for, parse_agents
 from wishful_gym.fitting.search import starting_points
-from wishful_gym.fitting.trials import read_trials
 from wishful_gym.mdp.model import MDP
+from wishful_gym.output import folders
 from wishful_gym.simulation.sampled import simulate
 from wishful_gym.storage import PathLike
-from wishful_gym.world import world_of
+from wishful_gym.trials.trials import read_trials
+from wishful_gym.worlds.world import world_of
 from wishful_gym.wrappers import Env
 
 BANDIT = "Lottery-v0(lotteries=[[(1, 0.7), (0, 0.3)], [(1, 0.3), (0, 0.7)]], steps=200)"
@@ -77,7 +78,7 @@ def recover(
     """
     if env is None:
         env = "JobMarket-v0" if any(issubclass(kind, Planner) for _, kind, _ in parse_agents(agents)) else BANDIT
-    truth = catalog.make_world(env) if isinstance(env, str) else env
+    truth = lookup.make_world(env) if isinstance(env, str) else env
     models = models_for(agents, fixed or {}, free, world := world_of(truth))
     count = checks.whole("participants", participants, 1) * checks.whole("episodes", episodes, 1) * len(models)
     checks.fits_in_memory(f"the trials of {count:,} episodes", 1000 * count * (world.layout.steps or 1))

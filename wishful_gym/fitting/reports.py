@@ -8,10 +8,10 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from wishful_gym.fitting.models import INVERSE, LOG, Model
-from wishful_gym.report import plots, style
-from wishful_gym.report.pages import write_page
-from wishful_gym.report.tables import write_csv
-from wishful_gym.world import world_of
+from wishful_gym.output import plots, style
+from wishful_gym.output.pages import write_page
+from wishful_gym.output.tables import write_csv
+from wishful_gym.worlds.world import world_of
 
 MOST_STATES, MOST_POINTS, MOST_ROWS = 6, 12, 500
 PEOPLE = {"people": {"color": "#000000", "marker": "o", "linestyle": "", "zorder": 3}}

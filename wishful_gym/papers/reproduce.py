@@ -10,12 +10,11 @@ from typing import Any
 import pandas as pd
 
 from wishful_gym import checks
-from wishful_gym.experiments import folders
-from wishful_gym.experiments.logs import Log
+from wishful_gym.output import folders, style
+from wishful_gym.output.logs import Log
+from wishful_gym.output.pages import write_page
+from wishful_gym.output.tables import write_csv
 from wishful_gym.papers.claims import Curves, Study
-from wishful_gym.report import style
-from wishful_gym.report.pages import write_page
-from wishful_gym.report.tables import write_csv
 from wishful_gym.storage import PathLike
 
 PAPERS = ("neumann2014", "belavkin2005")

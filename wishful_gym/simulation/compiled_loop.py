@@ -12,7 +12,7 @@ from wishful_gym import compiled
 from wishful_gym.agents.base import Mind
 from wishful_gym.compiled import as_chance, skip, substream, uniform
 from wishful_gym.simulation.result import TRIAL
-from wishful_gym.world import World, state_seen
+from wishful_gym.worlds.world import World, state_seen
 
 LUCK, CHOICE, OWN = 0, 1, 2  # a run's streams, kept apart so that compared agents meet the same luck
 

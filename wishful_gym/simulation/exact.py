@@ -5,13 +5,13 @@ from typing import Any
 import gymnasium as gym
 
 from wishful_gym.agents.base import Agent
+from wishful_gym.agents.bridge.sb3 import TrainedModel, is_model
+from wishful_gym.agents.bridge.tabulating import as_policy, tabulated, why_no_table
 from wishful_gym.agents.policies import PolicyAgent
-from wishful_gym.agents.sb3 import TrainedModel, is_model
-from wishful_gym.agents.tabulating import as_policy, tabulated, why_no_table
 from wishful_gym.checks import Floats
 from wishful_gym.mdp.model import MDP
 from wishful_gym.mdp.policy import evaluate
-from wishful_gym.world import World, world_of
+from wishful_gym.worlds.world import World, world_of
 from wishful_gym.wrappers import Env
 
 MOST_TABULATED = 1_000_000  # observations; with more, stepping a model is quicker than asking it about each

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from wishful_gym.agents.sb3 import TrainedModel
+from wishful_gym.agents.bridge.sb3 import TrainedModel
 from wishful_gym.borrowing import with_copies
 from wishful_gym.checks import Bools
 from wishful_gym.seeding import global_generators

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from wishful_gym.checks import Floats
-from wishful_gym.world import World
+from wishful_gym.worlds.world import World
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -8,7 +8,7 @@ import numpy as np
 
 from wishful_gym import checks, compiled
 from wishful_gym.agents.base import Agent, Mind
-from wishful_gym.agents.sb3 import TrainedModel, is_model, is_vec_env
+from wishful_gym.agents.bridge.sb3 import TrainedModel, is_model, is_vec_env
 from wishful_gym.checks import Floats
 from wishful_gym.mdp.model import MDP
 from wishful_gym.mdp.policy import Policy
@@ -17,7 +17,7 @@ from wishful_gym.simulation import compiled_loop, model_loop, plain_loop
 from wishful_gym.simulation.exact import can_be_scored_exactly, meet
 from wishful_gym.simulation.result import EPISODE, TRIAL, Result, Spread
 from wishful_gym.simulation.stepping import Account
-from wishful_gym.world import World, layout_of
+from wishful_gym.worlds.world import World, layout_of
 from wishful_gym.wrappers import Env
 
 MAX_TOTAL_STEPS = 1e12  # hours of compiled steps

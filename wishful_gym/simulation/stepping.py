@@ -10,13 +10,13 @@ import numpy as np
 
 from wishful_gym.borrowing import Memo, borrowed
 from wishful_gym.compiled import substream
-from wishful_gym.envs.base import WorldEnv
-from wishful_gym.envs.tabular import TabularEnv
+from wishful_gym.envs.single import WorldEnv
 from wishful_gym.mdp.model import MDP
 from wishful_gym.seeding import global_generators
 from wishful_gym.simulation.compiled_loop import CHOICE, LUCK, luck_of
 from wishful_gym.simulation.result import TRIAL
-from wishful_gym.world import World, ends_by_itself
+from wishful_gym.worlds.tabular import TabularEnv
+from wishful_gym.worlds.world import World, ends_by_itself
 from wishful_gym.wrappers import Env
 
 ENDLESS = 1_000_000  # steps after which an episode that should have ended is taken never to

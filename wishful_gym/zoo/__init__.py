@@ -10,7 +10,7 @@ import numpy as np
 
 from wishful_gym import checks, storage
 from wishful_gym.agents import FixedPolicy
-from wishful_gym.world import world_of
+from wishful_gym.worlds.world import world_of
 from wishful_gym.wrappers import Env
 
 ALGORITHMS = ("PPO", "A2C", "DQN")

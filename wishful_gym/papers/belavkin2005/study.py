@@ -6,11 +6,11 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from wishful_gym.agents import RandomUtility
+from wishful_gym.output import plots
 from wishful_gym.papers.belavkin2005.claims import CLAIMS, LOW_AND_MEDIUM
 from wishful_gym.papers.belavkin2005.experiments import MAX_EU, RANDOM_UTILITY, WALKER, Results, allais
 from wishful_gym.papers.claims import Curves, Finding, Study, score, scorecard
 from wishful_gym.papers.summary import best_reading, what_holds
-from wishful_gym.report import plots
 
 READINGS = {
     "our reading": (0.1, True),

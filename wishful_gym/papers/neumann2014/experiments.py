@@ -8,8 +8,8 @@ import pandas as pd
 
 from wishful_gym import compiled
 from wishful_gym.checks import Floats
-from wishful_gym.envs.sampled_job_market import SALARY_DISTRIBUTIONS
-from wishful_gym.experiments.sweep import sweep
+from wishful_gym.sweeps.sweep import sweep
+from wishful_gym.worlds.sampled_job_market import SALARY_DISTRIBUTIONS
 
 SLIP = 0.05
 HORIZONS = (1, 2, 4, 5, 8, 10, 20, 40)

@@ -2,7 +2,6 @@
 
 from itertools import combinations, pairwise, product
 
-from wishful_gym.envs.sampled_job_market import SALARY_DISTRIBUTIONS
 from wishful_gym.papers.claims import Claims, Comparison, Comparisons, ahead, is_ahead, lead
 from wishful_gym.papers.neumann2014.claims.measures import (
     PLANNING,
@@ -12,6 +11,7 @@ from wishful_gym.papers.neumann2014.claims.measures import (
     named,
 )
 from wishful_gym.papers.neumann2014.experiments import HORIZONS, PANELS, Panel, Results
+from wishful_gym.worlds.sampled_job_market import SALARY_DISTRIBUTIONS
 
 OVERALL = Claims[Results]("Across simulations")
 

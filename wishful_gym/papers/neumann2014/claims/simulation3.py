@@ -2,7 +2,6 @@
 
 from itertools import pairwise, product
 
-from wishful_gym.envs.sampled_job_market import SALARY_DISTRIBUTIONS
 from wishful_gym.papers.claims import Claims, Comparison, Comparisons, ahead, behind, denied, lead, signed
 from wishful_gym.papers.neumann2014.claims.measures import (
     PLANNING,
@@ -16,6 +15,7 @@ from wishful_gym.papers.neumann2014.claims.measures import (
     with_others,
 )
 from wishful_gym.papers.neumann2014.experiments import Panel, Results
+from wishful_gym.worlds.sampled_job_market import SALARY_DISTRIBUTIONS
 
 SIMULATION_3 = Claims[Results]("Simulation 3")
 

@@ -1,0 +1,126 @@
+import json
+
+import pandas as pd
+import pytest
+from plain import cli, python
+
+import wishful_gym as wg
+from wishful_gym.catalog.lookup import AGENTS
+from wishful_gym.cli import terminal
+from wishful_gym.play import play
+
+SPEC = """
+runs = 10
+[[worlds]]
+id = "JobMarket-v0"
+[[agents]]
+name = "Planner"
+slip = 0.05
+vary = { beliefs = ["realistic", "optimistic"], horizon = [2, 5] }
+"""
+
+
+def test_flags_and_a_spec_and_its_record_give_the_same_results(tmp_path):
+    (tmp_path / "spec.toml").write_bytes(b"\xef\xbb\xbf" + SPEC.replace("\n", "\r\n").encode())
+    flags = [
+        "--env",
+        "jobmarket-v0",
+        "--agent",
+        "planner(slip=0.05)",
+        "--vary",
+        "beliefs=realistic,optimistic",
+        "--vary",
+        "horizon=2,5",
+    ]
+    for out, arguments in (("a", flags), ("b", ["spec.toml"]), ("c", ["a/spec.json", "--workers", "1"])):
+        done = cli("run", *arguments, "--out", out, cwd=tmp_path)
+        assert "2.233" in done.stdout, done.stderr
+    assert len({(tmp_path / out / "results.csv").read_text() for out in "abc"}) == 1
+    record = json.loads((tmp_path / "a/spec.json").read_text())
+    assert (record["format_version"], record["versions"]["wishful_gym"]) == (2, wg.__version__)
+    assert (tmp_path / "a/gains.png").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["run", "bad.toml"], "bad.toml: agents[0].slipp: unknown parameter 'slipp'; did you mean 'slip'?"),
+        (["run", "--env", "Lottery-v0", "--agent", "[red]x"], "unknown agent '[red]x'"),
+        (["reproduce", "neuman"], "did you mean 'neumann2014'"),
+        (["fit", "missing.csv", "--agent", "ucb"], "missing.csv"),
+    ],
+)
+def test_a_mistake_gets_one_line(tmp_path, arguments, message):
+    (tmp_path / "bad.toml").write_text(SPEC.replace("slip", "slipp"))
+    done = cli(*arguments, cwd=tmp_path)
+    assert (done.returncode, done.stderr.count("\n")) == (1, 1)
+    assert message in done.stderr
+    assert not (tmp_path / "results").exists()
+
+
+def test_any_label_prints_harmlessly_in_any_encoding(tmp_path, monkeypatch):
+    label = r"\u5b66\u001b[2J"
+    agents = f'{{name = "UniformRandom", label = "{label}"}}, {{name = "Planner", label = "{label}!"}}'
+    spec = f'runs = 2\nworlds = [{{id = "RewardWorld-v0", label = "{label}"}}]\nagents = [{agents}]'
+    (tmp_path / "spec.toml").write_text(spec)
+    monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
+    done = cli("run", "spec.toml", cwd=tmp_path)
+    assert all(r"\u5b66\x1b[2J" in text and "\x1b" not in text for text in (done.stdout, done.stderr))
+    assert "no exact model" in done.stderr
+
+
+def test_a_printed_command_is_quoted_for_the_system(monkeypatch):
+    for platform, expected in (("linux", r"tensorboard 'a b\c'"), ("win32", r'tensorboard "a b\c"')):
+        monkeypatch.setattr("sys.platform", platform)
+        assert terminal.command("tensorboard", r"a b\c") == expected
+
+
+def test_without_the_rl_extra(tmp_path):
+    code = """
+import sys
+sys.modules["torch"] = sys.modules["stable_baselines3"] = None
+import gymnasium as gym, wishful_gym as wg
+from wishful_gym.cli import main
+wg.zoo.load("dqn", gym.make("JobMarket-v0"))
+for sys.argv[1:] in (["list"], ["run", "--env", "JobMarket-v0", "--agent", "ppo"]):
+    try:
+        main()
+    except SystemExit as stop:
+        print(stop)
+"""
+    printed = python(code, cwd=tmp_path)
+    assert 'pip install ".[rl]"' in printed
+    assert all(name in printed for name in [*wg.WORLDS, *AGENTS, "horizon=None"])
+
+
+def test_play_keeps_what_was_played_and_fit_reads_it(tmp_path):
+    done = cli(
+        "play",
+        "JobMarket-v0(years=6)",
+        "--out",
+        "me.csv",
+        "--subject",
+        "=me",
+        cwd=tmp_path,
+        typed="q\n1\nwhat\nKeep\nx\n",
+    )
+    assert all(name in done.stdout for name in ("you", "the optimum", "RandomUtility")), done.stderr
+    assert pd.read_csv(tmp_path / "me.csv")["action"].tolist() == ["quit", "quit", "keep"]
+    assert "already exists" in cli("play", "JobMarket-v0", "--out", "me.csv", cwd=tmp_path).stderr
+    done = cli(
+        "fit", "me.csv", "--agent", "planner", "--set", "bias=0", "--agent", "QLEARNING", "--out", "fit", cwd=tmp_path
+    )
+    fits = pd.read_csv(tmp_path / "fit/fits.csv")
+    assert fits[["subject", "agent", "trials"]].to_numpy().tolist() == [
+        ["'=me", "Planner", 3],
+        ["'=me", "QLearning", 3],
+    ]
+    assert fits["horizon_high"][0] <= 6
+
+
+def test_every_world_can_be_played_without_seeing_what_is_hidden(env_id, tmp_path):
+    shown = []
+    ranking = play(env_id, tmp_path / "me.csv", "me", 2, 0, lambda _: "1", shown.append).set_index("player")["return"]
+    assert ranking["you"] == pytest.approx(pd.read_csv(tmp_path / "me.csv")["reward"].sum())
+    assert ranking.filter(regex="optimum|ceiling").item() + 1e-9 >= ranking["choosing at random"] > 0
+    assert "*" not in "".join(shown)

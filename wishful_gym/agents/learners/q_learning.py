@@ -1,0 +1,69 @@
+"""Q-learning, with the options that cognitive modellers fit."""
+
+import math
+
+from wishful_gym.agents.learners.base import Learner
+from wishful_gym.agents.learners.choosing import greedy, largest, softmax
+from wishful_gym.checks import Floats
+from wishful_gym.fields import parameter, table
+
+DEFAULT_EPSILON, DEFAULT_DISCOUNT = 0.1, 0.9
+
+
+class QLearning(Learner):
+    """Moves an action's value towards reward + discount * the best next value. Discount 0 is Rescorla-Wagner.
+
+    Args:
+        learning_rate: the share of a surprise that is learnt.
+        negative_learning_rate: the share of a bad surprise, if it differs (Cazé & van der Meer, 2013).
+        initial_value: what every action is taken to be worth at first.
+        discount: the weight of the next step against this one. By default 0.9, or 0 in a bandit with one state.
+        temperature: choose by softmax, in units of reward.
+        epsilon: the chance of a uniformly random action. With neither this nor a temperature, 0.1.
+        stickiness: a bonus, in units of reward, for repeating the last choice made in a state.
+        slip: the chance of taking one of the other actions instead.
+    """
+
+    learning_rate: float = parameter(0.1, 0, 1, scale="rate")
+    negative_learning_rate: float | None = parameter(None, 0, 1, free=False, scale="rate")
+    initial_value: float = parameter(0.0, fit_range=(-1, 1), free=False, in_rewards=True)
+    discount: float | None = parameter(None, 0, 1, free=False)
+    temperature: float | None = parameter(
+        None, 0, math.inf, fit_range=(0.01, math.inf), scale="inverse", in_rewards=True
+    )
+    epsilon: float | None = parameter(None, 0, 1, free=False)
+    stickiness: float = parameter(0.0, fit_range=(-2, 2), free=False, in_rewards=True)
+
+    values: Floats = table("states", "actions")
+    last_choice: Floats = table("states")
+
+    def begin(self) -> None:
+        for state in range(self.states):
+            self.last_choice[state] = -1
+            for action in range(self.actions):
+                self.values[state, action] = self.initial_value
+
+    def probabilities(self, state: int, out: Floats) -> None:
+        for action in range(self.actions):
+            out[action] = self.values[state, action] + self.stickiness * (action == self.last_choice[state])
+        temperature = given_or(self.temperature, -1.0)
+        if temperature > 0:
+            softmax(out, temperature)
+        else:
+            greedy(out)
+        epsilon = given_or(self.epsilon, DEFAULT_EPSILON if temperature < 0 else 0.0)
+        for action in range(self.actions):
+            out[action] += epsilon * (1 / self.actions - out[action])
+
+    def update(self, state: int, action: int, reward: float, next_state: int, terminated: bool) -> None:
+        discount = given_or(self.discount, DEFAULT_DISCOUNT if self.states > 1 else 0.0)
+        future = 0.0 if terminated else discount * largest(self.values[next_state])
+        surprise = reward + future - self.values[state, action]
+        rate = given_or(self.negative_learning_rate, self.learning_rate) if surprise < 0 else self.learning_rate
+        self.values[state, action] += rate * surprise
+        self.last_choice[state] = action
+
+
+def given_or(value: float | None, otherwise: float) -> float:
+    """Compiled methods see a parameter left at None as NaN."""
+    return otherwise if value is None or math.isnan(value) else value

@@ -1,0 +1,1 @@
+"""Worlds and agents by name, ours and users'."""

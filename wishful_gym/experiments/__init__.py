@@ -1,1 +1,0 @@
-"""Sweeps of agents over worlds: specs, scoring, resuming, result tables and TensorBoard logs."""

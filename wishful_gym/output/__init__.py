@@ -1,0 +1,1 @@
+"""What is written for people: folders, TensorBoard logs, tables, plots and pages."""

@@ -1,0 +1,34 @@
+"""HTML pages that need no other file."""
+
+import base64
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import pandas as pd
+
+from wishful_gym.storage import write_text
+
+
+def write_page(template: str, path: Path, **content: Any) -> None:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("wishful_gym.output"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"embedded": _embedded, "cell": cell_text}
+    write_text(path, environment.get_template(template).render(**content))
+
+
+def cell_text(value: Any) -> str:
+    if pd.isna(value):
+        return ""
+    if isinstance(value, float):
+        return f"{value:,.1f}" if abs(value) >= 1000 else f"{value:.4g}"
+    return str(value)
+
+
+def _embedded(picture: Path) -> str:
+    return "data:image/png;base64," + base64.b64encode(picture.read_bytes()).decode()

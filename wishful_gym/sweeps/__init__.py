@@ -1,0 +1,1 @@
+"""Every agent in every world: specs, scoring, training, workers and the store."""

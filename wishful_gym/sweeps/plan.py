@@ -1,0 +1,135 @@
+"""A spec, checked and laid out as the worlds and agents that it ranges over."""
+
+import inspect
+from collections.abc import Iterator
+from contextlib import nullcontext
+from typing import Any
+
+from pydantic import ConfigDict, TypeAdapter, ValidationError
+
+from wishful_gym import checks
+from wishful_gym.agents import Agent
+from wishful_gym.catalog import lookup, user_files
+from wishful_gym.catalog.workspace import Workspace, Workspaces
+from wishful_gym.fields import parameters_of
+from wishful_gym.mdp.model import MDP
+from wishful_gym.sweeps import worlds
+from wishful_gym.sweeps.baselines import baselines_of
+from wishful_gym.sweeps.settings import Setting, settings_of
+from wishful_gym.sweeps.spec import BYTES_PER_ROW, AgentEntry, Entry, Spec, SpecError, WorldEntry, at
+from wishful_gym.worlds.sampled_job_market import SampledJobMarketEnv, check_size
+
+
+class Plan:
+    """Raises `SpecError` for any mistake that can be found without doing the work."""
+
+    def __init__(self, spec: Spec) -> None:
+        self.spec = spec
+        rows = sum(entry.size for entry in spec.worlds) * sum(entry.size for entry in spec.agents)
+        checks.fits_in_memory(f"a sweep of {rows:,} cells", rows * BYTES_PER_ROW)
+        self._workspaces = Workspaces()
+        self.worlds = [world for index, entry in enumerate(spec.worlds) for world in self._worlds_of(entry, index)]
+        self.fingerprints: dict[Setting, str] = {}
+        for world in self.worlds:
+            with at(f"worlds[{world.entry}]"):
+                _try_world(world, spec.seed)
+                self.fingerprints[world] = worlds.fingerprint(world, spec.seed)
+        self.agents = [agent for index, entry in enumerate(spec.agents) for agent in self._agents_of(entry, index)]
+        self.baselines = baselines_of(spec, self.agents)
+        trainings = sum(agent.is_trained for agent in self.agents) * (spec.seeds - 1)
+        self.cell_count = len(self.worlds) * (len(self.agents) + trainings)
+        checks.fits_in_memory(f"a sweep of {self.cell_count:,} cells", self.cell_count * BYTES_PER_ROW)
+
+    def _worlds_of(self, entry: WorldEntry, index: int) -> Iterator[Setting]:
+        with at(f"worlds[{index}].id"):
+            kind = lookup.world_spec(entry.id, self._workspaces)
+            known = lookup.world_keywords(kind)
+        _check_names(entry, None if known is None else known | {"max_episode_steps": None}, f"worlds[{index}]")
+        if callable(entry.id):
+            return settings_of(entry, index, kind, entry.id, kind.id, None)
+        name = lookup.world_id(entry.id, kind)
+        workspace = self._workspace(name.rpartition(":")[0])
+        with at(f"worlds[{index}].id"), workspace.entered() if workspace else nullcontext():
+            kind, wrappers = worlds.with_wrappers_loaded(kind)
+        return settings_of(entry, index, kind, name, name, workspace, wrappers)
+
+    def _agents_of(self, entry: AgentEntry, index: int) -> Iterator[Setting]:
+        with at(f"agents[{index}].name"):
+            kind = lookup.find_agent(entry.name, self._workspaces)
+        _check_agent(entry, kind, f"agents[{index}]")
+        self._try_names(entry, kind, f"agents[{index}]")
+        workspace = self._workspace(lookup.split_agent_name(entry.name)[0]) if isinstance(entry.name, str) else None
+        return settings_of(entry, index, kind, entry.name, lookup.agent_name(kind), workspace)
+
+    def _workspace(self, place: str) -> Workspace | None:
+        return self._workspaces.locate(place)[0] if place and place not in user_files.MAIN else None
+
+    def _try_names(self, entry: AgentEntry, kind: Any, place: str) -> None:
+        """Catch a misspelt name, such as of beliefs, that only a world can tell from a good one."""
+        for name, value, where in _values(entry, place):
+            if kind in lookup.AGENTS.values() and isinstance(value, str) and parameters_of(kind)[name].kind is None:
+                errors = []
+                for world in self.worlds:
+                    try:
+                        kind(worlds.batch_of(world) or worlds.make_env(world, self.spec.seed), **{name: value})
+                        break
+                    except (TypeError, ValueError) as error:
+                        errors.append(error)
+                else:
+                    raise SpecError(f"{where}: {errors[0]}")
+
+
+def _values(entry: Entry, place: str) -> Iterator[tuple[str, Any, str]]:
+    for name, value in entry.fixed.items():
+        yield name, value, f"{place}.{name}"
+    for name, values in entry.vary.items():
+        if name in entry.fixed:
+            raise SpecError(f"{place}: {name} is both fixed and varied")
+        for position, value in enumerate(values):
+            yield name, value, f"{place}.vary.{name}[{position}]"
+
+
+def _check_names(entry: Entry, known: dict[str, Any] | None, place: str) -> None:
+    for name, _, where in _values(entry, place):
+        if known is not None and name not in known:
+            raise SpecError(f"{where}: " + checks.unknown("parameter", name, [*known, *type(entry).model_fields]))
+
+
+def _try_world(world: Setting, seed: int) -> None:
+    env = worlds.batch_of(world) or worlds.make_env(world, seed)
+    if not isinstance(env, MDP):
+        env.close()
+    if world.markets:
+        if not isinstance(env, SampledJobMarketEnv):
+            raise ValueError("markets applies to SampledJobMarket-v0 alone, with no max_episode_steps")
+        check_size(world.markets, env.mdp.states)
+
+
+def _check_agent(entry: AgentEntry, kind: Any, place: str) -> None:
+    with at(f"{place}.name"):
+        known = lookup.agent_keywords(kind)
+    _check_names(entry, known, place)
+    for name, value, where in _values(entry, place):
+        with at(where):
+            if lookup.is_algorithm(kind):
+                _check_training(kind, name, value)
+            elif issubclass(kind, Agent) and name in parameters_of(kind):
+                parameters_of(kind)[name].checked(name, value)
+
+
+def _check_training(algorithm: str | type, name: str, value: Any) -> None:
+    if name in ("total_timesteps", "n_envs"):
+        checks.whole(name, value, 1)
+        return
+    if name == "policy":
+        if not isinstance(value, type | None):
+            checks.one_of("policy", value, getattr(lookup.algorithm_class(algorithm), "policy_aliases", [value]))
+        return
+    own = lookup.algorithm_parameters(algorithm)
+    expected = own[name].annotation if name in own else type(lookup.TRAINING[name])
+    if expected is inspect.Parameter.empty or isinstance(expected, str):
+        return
+    try:
+        TypeAdapter(expected, config=ConfigDict(strict=True, arbitrary_types_allowed=True)).validate_python(value)
+    except ValidationError as error:
+        raise TypeError(f"{error.errors()[0]['msg'].replace('Input should', 'must')}, not {value!r}") from None

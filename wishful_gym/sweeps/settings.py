@@ -1,0 +1,142 @@
+"""One world or one agent of a sweep, with all its keywords, and where its code comes from."""
+
+import functools
+import json
+import sys
+import uuid
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from gymnasium.envs.registration import EnvSpec
+
+from wishful_gym.catalog import lookup, user_files
+from wishful_gym.catalog.workspace import Workspace, modules_lock
+from wishful_gym.mdp.model import MDP
+from wishful_gym.sweeps.spec import Entry
+from wishful_gym.wrappers import Env
+
+
+@dataclass(frozen=True, eq=False)
+class Setting:
+    kind: Any
+    """A world's `EnvSpec`, an agent's or an algorithm's class, or a name in `ALGORITHMS`."""
+    name: str | object
+    """The text or the class by which the spec names it."""
+    workspace: Workspace | None
+    """Where it was loaded from, if it is named by a file or a module."""
+    label: str
+    keywords: dict[str, Any]
+    columns: dict[str, Any]
+    """The keywords as a table shows them."""
+    varied: tuple[str, ...]
+    entry: int
+    markets: int | None = None
+    wrappers: tuple[Callable[..., Env], ...] = ()
+    """A world's registered wrappers, if any is the user's. Its `EnvSpec` could hold only their names."""
+    identity: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+    def __str__(self) -> str:
+        return " ".join([self.label, *(f"{name}={self.columns[name]}" for name in self.varied)])
+
+    @functools.cached_property
+    def is_trained(self) -> bool:
+        """Of an agent."""
+        return lookup.is_algorithm(self.kind)
+
+    @functools.cached_property
+    def users_code(self) -> list[object]:
+        """The classes, functions and other objects here that no library's version stands for."""
+        parts = [self.kind, self.keywords]
+        if isinstance(spec := self.kind, EnvSpec):
+            parts = [spec.entry_point, spec.kwargs, self.keywords, self.wrappers]
+            parts += [wrapper.kwargs for wrapper in spec.additional_wrappers]
+        return list(_users_objects(parts))
+
+    def loaded(self) -> AbstractContextManager[None]:
+        """Return a context in which its code can run, and import what lies beside it."""
+        return self.workspace.entered() if self.workspace and self.users_code else nullcontext()
+
+    def sources(self) -> user_files.Sources:
+        """Return the user's files that its code may have run so far."""
+        if not self.users_code:
+            return {}
+        with modules_lock, self.loaded():
+            own = user_files.own_modules()
+            modules = [it for name, it in own.items() if not (self.workspace and name in user_files.MAIN)]
+            homes = []
+            for thing in self.users_code:
+                home = sys.modules.get(getattr(getattr(thing, "func", thing), "__module__", ""))
+                if home and (file := user_files.file_of(home)):
+                    modules.append(home)  # it may be installed
+                    homes.append(file)
+                else:  # as in a notebook
+                    homes.append(user_files.in_this_process(thing))
+            return {f"the code of {self}": json.dumps(homes)} | user_files.sources_of(modules)
+
+
+def settings_of(
+    entry: Entry,
+    index: int,
+    kind: Any,
+    name: object,
+    label: str,
+    workspace: Workspace | None,
+    wrappers: tuple[Callable[..., Env], ...] = (),
+) -> Iterator[Setting]:
+    fixed = {key: shown(key, value, index) for key, value in entry.fixed.items()}
+    markets = getattr(entry, "markets", None)
+    for positions in entry.variations():
+        varied = {key: entry.vary[key][position] for key, position in positions.items()}
+        columns = fixed | {key: shown(key, value, positions[key]) for key, value in varied.items()}
+        yield Setting(
+            kind,
+            name,
+            workspace,
+            entry.label or label,
+            entry.fixed | varied,
+            columns,
+            (*varied,),
+            index,
+            markets,
+            wrappers,
+        )
+
+
+def shown(name: str, value: Any, position: int) -> Any:
+    """Return a keyword's value as a table cell: itself, short JSON, or its position in its list."""
+    if isinstance(value, str | int | float | np.generic | None):
+        return value
+    if isinstance(value, type):
+        return value.__name__
+    short = isinstance(value, list | tuple | dict) and len(text := json.dumps(value, default=str)) <= 60
+    return text if short else f"{name} {position}"
+
+
+def titles(settings: list[Setting]) -> dict[Setting, str]:
+    """Name each setting by its label, its varied values, and those that tell it from others with that label."""
+    first: dict[str, dict[str, Any]] = {}
+    telling: dict[str, set[str]] = {}
+    for setting in settings:
+        own, other = setting.columns, first.setdefault(setting.label, setting.columns)
+        differing = {name for name in own | other if own.get(name, ...) != other.get(name, ...)}
+        telling.setdefault(setting.label, set()).update(differing)
+
+    def title(setting: Setting) -> str:
+        names = [name for name in setting.columns if name in setting.varied or name in telling[setting.label]]
+        # A file's name holds only so much, and the values matter most.
+        return " ".join([setting.label[-40:], *(f"{name}={str(setting.columns[name])[-30:]}" for name in names)])
+
+    return {setting: title(setting) for setting in settings}
+
+
+def _users_objects(value: object) -> Iterator[object]:
+    if isinstance(value, Mapping | list | tuple):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from _users_objects(item)
+    elif isinstance(value, str | int | float | np.generic | np.ndarray | MDP | None):
+        return
+    elif not (hasattr(value, "__qualname__") and user_files.is_library(value)):
+        yield value

@@ -1,0 +1,84 @@
+"""From the samples of cells to the rows of a result table."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from wishful_gym.catalog.user_files import Sources
+from wishful_gym.checks import Floats
+from wishful_gym.simulation.result import Estimate
+from wishful_gym.sweeps.settings import Setting
+
+MEASURES = ("return", "share", "final_return", "deterministic_return", "information", "moving")
+WITH_INTERVAL = ("return", "gain")
+TAKEN = {"world", "agent", "method", "n", "optimum", "gap", "timesteps", "baseline", "samples"} | {
+    name + suffix for name in (*MEASURES, "gain", "share_gain") for suffix in ("", "_se", "_low", "_high")
+}
+
+
+@dataclass(frozen=True)
+class Score:
+    samples: dict[str, Floats]
+    """For each measure, its value in each run or market."""
+    facts: dict[str, Any]
+    sources: Sources = field(default_factory=dict)
+    """The user's files that a worker loaded for itself."""
+
+
+def pooled(trainings: list[Score]) -> Score:
+    """Return the score of an agent whose samples are its independent trainings."""
+    samples = {name: np.concatenate([one.samples[name] for one in trainings]) for name in trainings[0].samples}
+    return Score(samples, trainings[0].facts)
+
+
+def names(world: Setting, agent: Setting) -> dict[str, Any]:
+    """Return the columns that say what a row is. A keyword whose name is taken gets its owner's as a prefix."""
+    of_world = {f"world_{name}" if name in TAKEN else name: value for name, value in world.columns.items()}
+    own = {f"agent_{name}" if name in TAKEN or name in of_world else name: it for name, it in agent.columns.items()}
+    return {"world": world.label, **of_world, "agent": agent.label, **own}
+
+
+def measures(score: Score) -> dict[str, Any]:
+    row = {"method": score.facts["method"], "n": len(score.samples["return"])}
+    for name in MEASURES:
+        if name in score.samples:
+            estimate = _estimate(score.samples[name], score)
+            if known := score.facts.get("errors", {}).get(name):
+                estimate = Estimate(estimate.mean, *known)
+            row |= _columns(name, estimate)
+    if (optimum := score.facts["optimum"]) is not None:
+        row |= {"optimum": optimum, "gap": optimum - row["return"]}
+    return row | ({"timesteps": score.facts["timesteps"]} if "timesteps" in score.facts else {})
+
+
+def gains(score: Score, baseline: Score) -> dict[str, float]:
+    """Return the differences from a baseline in return and in share: paired, where samples correspond."""
+    row: dict[str, float] = {}
+    for name, measure in (("gain", "return"), ("share_gain", "share")):
+        own, other = score.samples[measure], baseline.samples[measure]
+        if score.facts.get("markets", 1) > 1:  # one of the two may have been run in only the first markets
+            own, other = own[: len(other)], other[: len(own)]
+        if len(own) == len(other) > 1 or score is baseline:
+            difference = Estimate(0.0, 0.0, len(own)) if score is baseline else Estimate.of(own - other)
+        else:
+            first, second = _estimate(own, score), _estimate(other, baseline)
+            count = min((one.count for one in (first, second) if one.standard_error), default=1)
+            difference = Estimate(first.mean - second.mean, math.hypot(first[1], second[1]), count)
+        row |= _columns(name, difference)
+    return row
+
+
+def _estimate(samples: Floats, score: Score) -> Estimate:
+    is_certain = len(samples) == 1 and score.facts["method"] == "exact"
+    return Estimate(float(samples[0]), 0.0, 1) if is_certain else Estimate.of(samples)
+
+
+def _columns(name: str, estimate: Estimate) -> dict[str, float]:
+    if math.isnan(estimate.mean):
+        return {}
+    columns = {name: estimate.mean, f"{name}_se": estimate.standard_error}
+    if name in WITH_INTERVAL:
+        columns[f"{name}_low"], columns[f"{name}_high"] = estimate.interval
+    return columns

@@ -1,0 +1,176 @@
+"""Every agent in every world, as one table."""
+
+import itertools
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Executor
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from wishful_gym import checks
+from wishful_gym.catalog import lookup
+from wishful_gym.output import folders
+from wishful_gym.output.logs import is_number
+from wishful_gym.output.tables import write_csv
+from wishful_gym.storage import PathLike
+from wishful_gym.sweeps import execution, resuming, summary, worlds
+from wishful_gym.sweeps import spec as specs
+from wishful_gym.sweeps.cells import Cell, Outcome, hparams
+from wishful_gym.sweeps.plan import Plan
+from wishful_gym.sweeps.settings import Setting, titles
+from wishful_gym.sweeps.store import Store
+from wishful_gym.sweeps.summary import Score
+
+MOST_CELLS_WITH_PICTURES = 50
+
+
+class SweepError(RuntimeError):
+    """Some cells failed. `table` holds all the others, and `failures` each failed cell's error."""
+
+    def __init__(self, failures: dict[str, Exception], table: pd.DataFrame) -> None:
+        self.failures, self.table = failures, table
+        lines = [f"  {cell}: {type(error).__name__}: {error}" for cell, error in list(failures.items())[:10]]
+        super().__init__("\n".join([f"{len(failures)} cell(s) failed, and the others were kept:", *lines]))
+
+
+def sweep(
+    spec: PathLike | Mapping[str, Any] | None = None,
+    *,
+    out: PathLike | None = None,
+    executor: Executor | None = None,
+    reuse: bool = False,
+    fresh: bool = False,
+    samples: bool = False,
+    progress: Callable[[float], None] | None = None,
+    **keys: Any,
+) -> pd.DataFrame:
+    """Score every agent in every world, and return a row for each pair. Agents share worlds and luck.
+
+    Args:
+        spec: a TOML file or a dict. Its keys may also be given, or overridden, as keywords.
+        out: a folder for the table, figures and TensorBoard logs. The same call resumes from what is there.
+        executor: where cells are scored, if not in this process.
+        reuse: also reuse stored cells that ran your own code. You vouch that it still does the same.
+        fresh: reuse no stored cell.
+        samples: add a column `samples` with each measure's value in each run, market or training.
+        progress: is called with the fraction done.
+    """
+    if checks.flag("reuse", reuse) & checks.flag("fresh", fresh):
+        raise ValueError("give reuse or fresh, not both")
+    plan = Plan(specs.parse({**(spec if isinstance(spec, Mapping) else specs.read(spec) if spec else {}), **keys}))
+    with ExitStack() as stack:
+        stack.callback(worlds.forget_built)
+        store = None if out is None else Store(Path(out), plan, reuse=reuse, fresh=fresh)
+        if store:
+            stack.enter_context(folders.claim(store.folder, "run", _as_stored(plan), lambda: _extends(plan, store)))
+            is_resuming = store.begin()
+            if is_resuming and not reuse:
+                resuming.check_stored_cells(_cells(plan), store, lambda it: execution.outcomes(it, None, executor))
+        table, trainings, failures = _tabulate(plan, _outcomes(plan, store, executor, progress), samples)
+        if store:
+            if len(table):
+                _write(plan, table, trainings, store.folder)
+            store.finish()
+            resuming.report(store)
+    if failures:
+        raise SweepError(failures, table) from next(iter(failures.values()))
+    return table
+
+
+def _cells(plan: Plan, is_logged: bool = False) -> Iterator[Cell]:
+    """Yield cells world by world, baselines first, so that only their samples need be held."""
+    spec, baselines = plan.spec, set(plan.baselines.values())
+    agents = sorted(plan.agents, key=lambda agent: agent not in baselines)
+    pictures = plan.cell_count <= MOST_CELLS_WITH_PICTURES
+    named = titles(plan.worlds) | titles(agents)
+    numeric = _numeric_hparams(plan) if is_logged else frozenset()
+    shared = spec.seed, spec.seeds, spec.runs, spec.episodes, spec.method
+    for world in plan.worlds:
+        trained = [lookup.training_settings(it.kind, world.kind.id, it.keywords) for it in agents if it.is_trained]
+        span = max((settings["total_timesteps"] for settings in trained), default=0)
+        for agent in agents:
+            for training in range(spec.seeds if agent.is_trained else 1):
+                title = f"{named[agent]}{f' seed={spec.seed + training}' * agent.is_trained} in {named[world]}"
+                yield Cell(world, agent, training, *shared, span, pictures, title, numeric)
+
+
+def _numeric_hparams(plan: Plan) -> frozenset[str]:
+    # Every world and every agent appears in one of these pairs, which are far fewer than the cells.
+    pairs = [(world, plan.agents[0]) for world in plan.worlds] + [(plan.worlds[0], agent) for agent in plan.agents]
+    pairs += [(world, agent) for agent in plan.agents if agent.is_trained for world in plan.worlds]
+    return frozenset(name for pair in pairs for name, value in hparams(*pair).items() if is_number(value))
+
+
+def _outcomes(
+    plan: Plan, store: Store | None, executor: Executor | None, progress: Callable[[float], None] | None
+) -> Iterator[tuple[Cell, Outcome]]:
+    finished = 0
+
+    def report(part_of_next: float) -> None:
+        if progress:
+            progress((finished + part_of_next) / plan.cell_count)
+
+    for pair in execution.outcomes(_cells(plan, is_logged=store is not None), store, executor, report):
+        finished += 1
+        report(0.0)
+        yield pair
+
+
+def _tabulate(
+    plan: Plan, outcomes: Iterator[tuple[Cell, Outcome]], keep_samples: bool
+) -> tuple[pd.DataFrame, pd.DataFrame, dict[str, Exception]]:
+    rows, trainings = [], []
+    failures: dict[str, Exception] = {}
+    baselines, named = set(plan.baselines.values()), {"world": None, "agent": None}
+    for world, in_world in itertools.groupby(outcomes, lambda pair: pair[0].world):
+        held: dict[Setting, Score] = {}
+        by_agent = {}
+        for agent, group in itertools.groupby(in_world, lambda pair: pair[0].agent):
+            names, pairs = summary.names(world, agent), list(group)
+            scores = [outcome for _, outcome in pairs if isinstance(outcome, Score)]
+            failures |= {str(cell): outcome for cell, outcome in pairs if isinstance(outcome, Exception)}
+            for cell, outcome in pairs if agent.is_trained else ():
+                if isinstance(outcome, Score):
+                    own = {name: values[0] for name, values in outcome.samples.items()}
+                    facts = {name: outcome.facts[name] for name in ("timesteps", "settings")}
+                    trainings.append(names | {"seed": cell.seed + cell.training} | own | facts)
+            if len(scores) < len(pairs):
+                continue
+            score = summary.pooled(scores) if agent.is_trained else scores[0]
+            if agent in baselines:
+                held[agent] = score
+            named |= dict.fromkeys(names)
+            by_agent[agent] = row = names | summary.measures(score)
+            if (baseline := plan.baselines.get(agent)) in held:
+                row |= {"baseline": str(baseline)} | summary.gains(score, held[baseline])
+            if keep_samples:
+                policies = [one.facts["policy"] for one in scores if "policy" in one.facts]
+                row["samples"] = score.samples | ({"policy": policies} if policies else {})
+        rows += [by_agent[agent] for agent in plan.agents if agent in by_agent]
+    table = pd.DataFrame(rows)
+    ordered = [name for name in named if name in table] + [name for name in table if name not in named]
+    return table[ordered], pd.DataFrame(trainings), failures
+
+
+def _as_stored(plan: Plan) -> dict[str, Any]:
+    content = dict(plan.spec)
+    return content | {key: [dict(entry) for entry in content[key]] for key in ("worlds", "agents")}
+
+
+def _extends(plan: Plan, store: Store) -> bool:
+    """Whether the plan includes every cell that the folder holds, so that no result would be lost."""
+    orphans = {key.partition("-")[0] for key in store.stored_keys()}  # twins share the first part
+    for cell in _cells(plan):
+        orphans.discard(store.key(cell))
+    return not orphans
+
+
+def _write(plan: Plan, table: pd.DataFrame, trainings: pd.DataFrame, folder: Path) -> None:
+    from wishful_gym.sweeps.figures import draw
+
+    write_csv(table.drop(columns="samples", errors="ignore"), folder / "results.csv")
+    if len(trainings):
+        write_csv(trainings, folder / "trainings.csv")
+    draw(plan, table, folder)

@@ -1,0 +1,162 @@
+"""Training a Stable-Baselines3 algorithm in a cell, scored exactly as it learns where the world allows."""
+
+import copy
+import functools
+import json
+import numbers
+from contextlib import closing
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import torch
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.logger import KVWriter, Logger
+from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
+
+from wishful_gym.catalog import lookup
+from wishful_gym.checks import Floats
+from wishful_gym.mdp.model import MDP
+from wishful_gym.output.logs import Log
+from wishful_gym.seeding import global_generators
+from wishful_gym.simulation.exact import can_be_scored_exactly, expected_return, meet
+from wishful_gym.simulation.result import Estimate
+from wishful_gym.sweeps import training_envs, worlds
+from wishful_gym.sweeps.cells import Cell, Progress, measure
+from wishful_gym.sweeps.summary import Score
+from wishful_gym.sweeps.worlds import BuiltWorld
+from wishful_gym.wrappers import Env
+
+CHECKPOINTS, PICTURES = 40, 4
+
+
+def train_and_score(cell: Cell, built: BuiltWorld, log: Log, progress: Progress) -> Score:
+    if isinstance(built.env, MDP):
+        advice = "vary market_seed" if cell.world.markets else "give its members as worlds"
+        raise ValueError(f"{lookup.agent_name(cell.agent.kind)} trains in one world, not in a batch: {advice}")
+    kind, settings = lookup.algorithm_class(cell.agent.kind), cell.training_settings
+    is_flat = training_envs.needs_flattening(kind, built.env.observation_space)
+
+    def make_env() -> Env:
+        env = worlds.make_env(cell.world, cell.seed)
+        return gym.wrappers.FlattenObservation(env) if is_flat else env
+
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)  # faster for networks this small, and the same on any machine
+    try:
+        # Stable-Baselines3 draws from the global generators.
+        with global_generators(cell.seed + cell.training), closing(make_env()) as env:
+            settings["policy"] = settings["policy"] or training_envs.policy_name(kind, env.observation_space)
+            checkpoints = _Checkpoints(cell, built, env, log, progress)
+            with closing(training_envs.vector_env(cell, make_env, settings["n_envs"], is_flat)) as envs:
+                model = _train(kind, envs, cell.seed + cell.training, settings, checkpoints)
+            found = _score(model, env, cell, built)
+    finally:
+        torch.set_num_threads(threads)
+    log.evaluation(float(found.samples["return"][0]), built.optimum(), model.num_timesteps)
+    facts = {"timesteps": model.num_timesteps, "settings": json.dumps(settings, default=_name_of)}
+    return Score(found.samples, found.facts | facts)
+
+
+def _score(model: Any, env: Env, cell: Cell, built: BuiltWorld) -> Score:
+    """Return one sample of each measure: its mean for this model."""
+    samples: dict[str, Floats] = {}
+    facts = {}
+    for deterministic in (True, False):
+        agent = meet(model, env, deterministic)[0]
+        if can_be_scored_exactly(agent):
+            facts["policy"] = agent.choices
+            found, _ = measure(agent, env, cell, built, 1, Log(None))
+        else:
+            found, _ = measure(model, env, cell, built, 1, Log(None), deterministic)
+        means = {name: np.array([Estimate.of(values).mean]) for name, values in found.samples.items()}
+        samples |= {"deterministic_return": means["return"]} if deterministic else means
+    return Score(samples, facts | found.facts | {"method": f"trained, {found.facts['method']}"})
+
+
+def _train(kind: Any, envs: VecEnv, seed: int, settings: dict[str, Any], checkpoints: "_Checkpoints") -> Any:
+    taken = lookup.algorithm_parameters(kind)
+    ours = {"seed": seed, "device": "cpu", "stats_window_size": max(100, envs.num_envs)}
+    keywords: dict[str, Any] = {name: value for name, value in ours.items() if name in taken}
+    keywords |= {name: copy.deepcopy(value) for name, value in settings.items() if name not in lookup.TRAINING}
+    if settings["decay_learning_rate"]:
+        keywords["learning_rate"] = functools.partial(
+            _decayed, keywords.get("learning_rate", taken["learning_rate"].default)
+        )
+    if extractor := training_envs.LSTM_EXTRACTORS.get(settings["policy"]):
+        keywords["policy_kwargs"] = {"features_extractor_class": extractor} | (keywords.get("policy_kwargs") or {})
+    envs.action_space.seed(seed)
+    model = kind(settings["policy"], _ScaledRewards(envs, settings["reward_scale"]), **keywords)
+    # Env i gets seed + i, so without this the trainings of neighbouring seeds would share nearly all their luck.
+    envs.seed(int(np.random.SeedSequence(seed).generate_state(1)[0]))
+    model.set_logger(Logger(None, [_Forward(checkpoints.log)]))
+    checkpoints.total = settings["total_timesteps"]
+    options: dict[str, Any] = {"callback": checkpoints, "log_interval": None}
+    if any(it.__name__ == "MaskablePPO" for it in kind.__mro__) and not envs.has_attr("action_masks"):
+        options["use_masking"] = False  # every action is on offer
+    model.learn(checkpoints.total, **options)
+    return model
+
+
+def _name_of(value: object) -> str:
+    return getattr(value, "__qualname__", None) or type(value).__qualname__
+
+
+def _decayed(rate: float, remaining: float) -> float:
+    return rate * max(0.0, remaining)
+
+
+class _ScaledRewards(VecEnvWrapper):
+    """Scales what the learner sees. The monitor inside still reports true rewards."""
+
+    def __init__(self, envs: VecEnv, scale: float) -> None:
+        super().__init__(envs)
+        self.scale = scale
+
+    def reset(self) -> Any:
+        return self.venv.reset()
+
+    def step_wait(self) -> Any:
+        observations, rewards, dones, infos = self.venv.step_wait()
+        return observations, self.scale * rewards, dones, infos
+
+
+class _Forward(KVWriter):
+    """Passes Stable-Baselines3's own scalars to our log, under their own tags."""
+
+    def __init__(self, log: Log) -> None:
+        self.log = log
+
+    def write(self, key_values: dict[str, Any], key_excluded: dict[str, tuple[str, ...]], step: int = 0) -> None:
+        for tag, value in key_values.items():
+            if "tensorboard" not in key_excluded[tag] and isinstance(value, numbers.Real):
+                self.log.scalar(tag, float(value), step)
+
+
+class _Checkpoints(BaseCallback):
+    def __init__(self, cell: Cell, built: BuiltWorld, env: Env, log: Log, progress: Progress) -> None:
+        super().__init__()
+        self.cell, self.built, self.env, self.log, self.progress = cell, built, env, log, progress
+        self.total, self.passed = 1, -1
+
+    def _on_step(self) -> bool:
+        reached = min(CHECKPOINTS, CHECKPOINTS * self.num_timesteps // self.total)
+        if reached > self.passed:
+            self.passed = reached
+            self.progress(reached / CHECKPOINTS)
+            if self.log.is_open:
+                self._record()
+        return True
+
+    def _record(self) -> None:
+        self.model.dump_logs()
+        world = self.built.world
+        is_drawn = self.cell.pictures and self.passed % (CHECKPOINTS // PICTURES) == 0
+        if world.has_mdp or is_drawn:
+            with global_generators(0):  # so that logging changes nothing about the training
+                agent = meet(self.model, self.env, False)[0]
+            if world.has_mdp and can_be_scored_exactly(agent):
+                self.log.evaluation(float(expected_return(agent, world)), self.built.optimum(), self.num_timesteps)
+            if is_drawn:
+                self.log.policy(agent, self.num_timesteps)
+        self.log.flush()

@@ -1,0 +1,179 @@
+"""Other processes: starting them, sending them a cell with the user's code, and getting its outcome back."""
+
+import functools
+import multiprocessing
+import os
+import pickle
+import signal
+import sys
+import tempfile
+import threading
+import traceback
+import uuid
+import weakref
+from collections.abc import Iterator
+from concurrent import futures
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
+from multiprocessing.process import BaseProcess
+from pathlib import Path
+
+import cloudpickle
+import gymnasium as gym
+
+from wishful_gym import checks
+from wishful_gym.catalog import lookup, user_files
+from wishful_gym.catalog.workspace import Workspace, modules_lock
+from wishful_gym.sweeps.cells import Cell, Outcome, attempt
+from wishful_gym.sweeps.summary import Score
+
+Logs = dict[str, bytes]
+"""The files of a TensorBoard run. They travel as bytes, since workers may share no disk."""
+
+_sent: weakref.WeakValueDictionary[str, Cell] = weakref.WeakValueDictionary()
+
+
+@contextmanager
+def executor_for(workers: int | None, scheduler: str | None) -> Iterator[futures.Executor | None]:
+    """Yield a pool of local processes, the executor of the Dask cluster at an address, or None."""
+    if workers and scheduler:
+        raise ValueError("give --workers or --scheduler, not both")
+    if scheduler:
+        with checks.needing_extra("cluster", "Dask"):
+            from distributed import Client
+        with Client(scheduler, timeout=10) as client:
+            yield client.get_executor(pure=False)
+    elif workers:
+        others = set(multiprocessing.active_children())
+        pool = futures.ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _start_worker)
+        try:
+            yield pool
+        finally:
+            for worker in set(multiprocessing.active_children()) - others:
+                worker.terminate()
+            pool.shutdown(cancel_futures=True)
+    else:
+        yield None
+
+
+@dataclass(frozen=True)
+class Parcel:
+    """A cell that runs a user's code, packed so that a worker runs the very code that the sweep loaded."""
+
+    identity: str
+    pickled: bytes
+    workspaces: list[Workspace]
+    """Where the worker finds what is imported only later."""
+    registrations: list[bytes]
+    """Of every id, since the user's code may call `gym.make` with one that a script registered."""
+
+
+class Packer:
+    """Packs the cells of one sweep."""
+
+    def pack(self, cell: Cell) -> Cell | Parcel:
+        if not cell.runs_users_code:
+            return cell
+        with modules_lock, cell.world.loaded(), cell.agent.loaded():
+            try:
+                with _own_modules_by_value():
+                    pickled = cloudpickle.dumps(cell)
+            except Exception:  # a module holds something like a lock or an open file, so the worker must import it
+                pickled = cloudpickle.dumps(cell)
+        _sent[identity := uuid.uuid4().hex] = cell
+        workspaces = [it.workspace for it in (cell.world, cell.agent) if it.workspace and it.users_code]
+        return Parcel(identity, pickled, workspaces or [self._beside_script], self._registrations)
+
+    @functools.cached_property
+    def _beside_script(self) -> Workspace:
+        return Workspace(Path(sys.path[0]))
+
+    @functools.cached_property
+    def _registrations(self) -> list[bytes]:
+        pickled = []
+        with modules_lock, _own_modules_by_value():
+            own = user_files.own_modules().keys() | user_files.MAIN
+            for spec in list(gym.registry.values()):
+                with suppress(Exception):  # most are of no concern to this sweep
+                    is_own = isinstance(spec.entry_point, str) and spec.entry_point.partition(":")[0] in own
+                    pickled.append(cloudpickle.dumps(lookup.loaded(spec) if is_own else spec))
+        return pickled
+
+
+def score_on_worker(packed: Cell | Parcel, logged: bool, sender: int) -> tuple[Score | bytes, Logs]:
+    """Return a cell's score, or its pickled error, and its log. `sender` is the sweep's process id."""
+    if isinstance(packed, Parcel):
+        # A thread takes the original, since unpickling a class in its own process would overwrite it.
+        packed = _sent.get(packed.identity, packed)
+    if (parent := multiprocessing.parent_process()) and parent.pid == sender:  # a pool that the user made
+        _end_with_parent()
+    with tempfile.TemporaryDirectory() as folder:
+        log_folder = Path(folder) if logged else None
+        outcome = attempt(packed, log_folder) if isinstance(packed, Cell) else _attempt_parcel(packed, log_folder)
+        if isinstance(outcome, Exception):
+            return _pickled_error(outcome), {}
+        return outcome, read_logs(Path(folder))
+
+
+def read_logs(folder: Path) -> Logs:
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def _attempt_parcel(parcel: Parcel, log_folder: Path | None) -> Outcome:
+    with ExitStack() as stack:
+        for workspace in parcel.workspaces:
+            stack.enter_context(workspace.entered())
+        for pickled in parcel.registrations:
+            with suppress(Exception):
+                spec = cloudpickle.loads(pickled)
+                gym.registry[spec.id] = spec
+        try:
+            cell: Cell = cloudpickle.loads(parcel.pickled)
+        except Exception as error:
+            return RuntimeError(f"a worker could not load your code: {type(error).__name__}: {error}")
+        # The settings' own copies of the workspaces would hide what was just imported.
+        cell = replace(cell, world=replace(cell.world, workspace=None), agent=replace(cell.agent, workspace=None))
+        outcome = attempt(cell, log_folder)
+        imported = [module for name, module in user_files.own_modules().items() if name not in user_files.MAIN]
+        return replace(outcome, sources=user_files.sources_of(imported)) if isinstance(outcome, Score) else outcome
+
+
+@contextmanager
+def _own_modules_by_value() -> Iterator[None]:
+    already = cloudpickle.list_registry_pickle_by_value()
+    with ExitStack() as stack:
+        for name, module in user_files.own_modules().items():
+            if name == module.__name__ and name not in already:
+                cloudpickle.register_pickle_by_value(module)
+                stack.callback(cloudpickle.unregister_pickle_by_value, module)
+        yield
+
+
+def _pickled_error(error: Exception) -> bytes:
+    """Pickle an error, or a stand-in of the same name. One that cannot be unpickled would break a whole pool."""
+    trace = "".join(traceback.format_exception(error))
+    if type(error).__module__.partition(".")[0] in user_files.LIBRARIES | sys.stdlib_module_names - user_files.MAIN:
+        with suppress(Exception):
+            error.add_note(trace)
+            pickle.loads(pickled := pickle.dumps(error))
+            return pickled
+    stand_in = type(type(error).__name__, (Exception,), {})(str(error))
+    stand_in.add_note(trace)
+    return bytes(cloudpickle.dumps(stand_in))
+
+
+def _start_worker() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends its workers rather than wait for a long training
+    _end_with_parent()
+
+
+@functools.cache
+def _end_with_parent() -> None:
+    """Make this process end when the one that started it does, which cannot see to that if it is killed."""
+
+    def watch(parent: BaseProcess) -> None:
+        parent.join()
+        os._exit(1)
+
+    if parent := multiprocessing.parent_process():
+        threading.Thread(target=watch, args=[parent], daemon=True).start()

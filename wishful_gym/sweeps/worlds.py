@@ -1,0 +1,177 @@
+"""Making a sweep's worlds, so that every agent, worker and resumed run meets the same ones."""
+
+import copy
+import functools
+import hashlib
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, suppress
+from dataclasses import replace
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.envs.registration import EnvSpec, load_env_creator
+
+from wishful_gym import checks, compiled
+from wishful_gym.catalog import user_files
+from wishful_gym.checks import Floats
+from wishful_gym.mdp.induction import induct
+from wishful_gym.mdp.model import MDP
+from wishful_gym.seeding import global_generators, reseed_generators
+from wishful_gym.sweeps.settings import Setting
+from wishful_gym.worlds.tabular import TabularEnv
+from wishful_gym.worlds.world import world_of
+from wishful_gym.wrappers import Env, layers_of
+
+PROBE_STEPS = 100
+
+
+class BuiltWorld:
+    """A world, built once for all the agents that meet it."""
+
+    def __init__(self, setting: Setting, seed: int) -> None:
+        self.setting, self.seed = setting, seed
+        env: Any = batch_of(setting) or make_env(setting, seed)
+        self.env: Env | MDP = env.sample(setting.markets) if setting.markets else env
+        self.world = world_of(self.env)
+
+    @functools.cached_property
+    def optima(self) -> Floats | None:
+        """The best possible return in each member of a batch, or in the one world."""
+        if not self.world.has_mdp:
+            return None
+        mdp = self.world.mdp
+        return mdp.from_start(induct(mdp, mdp.steps, 1.0).values[0])
+
+    def optimum(self, members: int | None = None) -> float | None:
+        """Return the mean of the optima, or of the first few."""
+        return None if self.optima is None else float(self.optima[:members].mean())
+
+    def new_env(self) -> Env | MDP:
+        """Return an env that nothing has touched. A batch cannot be changed, so it is shared."""
+        return self.env if isinstance(self.env, MDP) else make_env(self.setting, self.seed)
+
+
+_held = threading.local()
+
+
+def built(setting: Setting, seed: int) -> BuiltWorld:
+    """Return the world. A thread keeps only its latest, since cells come world by world."""
+    latest: BuiltWorld | None = getattr(_held, "latest", None)
+    if latest is None or latest.setting.identity != setting.identity:
+        latest = _held.latest = None  # so that two are never in memory at once
+        latest = _held.latest = BuiltWorld(setting, seed)
+    return latest
+
+
+def forget_built() -> None:
+    _held.latest = None
+
+
+def make_env(setting: Setting, seed: int) -> Env:
+    """Make one env. What it draws from the global generators while it is made depends on the seed alone."""
+    if _is_ours(setting):
+        return gym.make(setting.kind, **setting.keywords)
+    with setting.loaded(), global_generators(seed):
+        env = gym.make(setting.kind, **copy.deepcopy(setting.keywords))
+        for wrap in setting.wrappers:
+            env = wrap(env=env)
+        return env
+
+
+def with_wrappers_loaded(spec: EnvSpec) -> tuple[EnvSpec, tuple[Callable[..., Env], ...]]:
+    """Take the wrappers out of a registration if any is the user's, since a worker may not find it by its name."""
+    wrappers: list[functools.partial[Any]] = [
+        functools.partial(load_env_creator(it.entry_point), **it.kwargs or {}) for it in spec.additional_wrappers
+    ]
+    if all(user_files.is_library(wrapper.func) for wrapper in wrappers):
+        return spec, ()
+    return replace(spec, additional_wrappers=()), tuple(wrappers)
+
+
+def batch_of(setting: Setting) -> MDP | None:
+    """Return the batch of MDPs that `Tabular-v0` is given, if it is given one. No single env can hold it."""
+    keywords = setting.kind.kwargs | setting.keywords
+    if setting.kind.entry_point is not TabularEnv or setting.kind.additional_wrappers or setting.wrappers:
+        return None
+    mdp = MDP.from_dict(keywords["mdp"]) if isinstance(keywords.get("mdp"), Mapping) else keywords.get("mdp")
+    if not (isinstance(mdp, MDP) and mdp.batch_shape):
+        return None
+    limit = keywords.get("max_episode_steps") or setting.kind.max_episode_steps
+    return mdp if limit in (None, -1) else mdp.lasting(min(checks.whole("max_episode_steps", limit, 1), mdp.steps))
+
+
+def seed_env(env: Env, seed: int) -> None:
+    """Seed the generators that an env and its wrappers hold, which `reset(seed=)` may not reach."""
+    env.unwrapped.np_random = np.random.default_rng(seed)
+    reseed_generators([value for layer in layers_of(env) for value in vars(layer).values()], seed)
+
+
+def fingerprint(setting: Setting, seed: int) -> str:
+    """Return a digest of what the world turns out to be. Refuse one that differs each time that it is made."""
+    if _is_ours(setting):
+        return ""
+    with setting.loaded(), closing(make_env(setting, seed)) as one, closing(make_env(setting, seed)) as another:
+        first, again, second = _traits(one), _traits(one), _traits(another)
+    if first.get("behaviour") != again.get("behaviour"):
+        # No seed fixes how it steps, so stepping it tells nothing of how it was made.
+        first = {name: trait for name, trait in first.items() if name == "table"}
+    first = {name: trait for name, trait in first.items() if trait == again.get(name)}  # counters are no traits
+    for name, trait in first.items():
+        if trait != second.get(name):
+            raise ValueError(
+                f"{setting} is drawn at random each time that it is made (its {name} differs), so agents would meet"
+                " different worlds. Give it a seed, or draw it once and pass the result as a keyword, such as"
+                " FrozenLake's desc"
+            )
+    return _digest(first)
+
+
+def _is_ours(setting: Setting) -> bool:
+    return not setting.users_code and compiled.is_ours(setting.kind.entry_point)
+
+
+def _traits(env: Env) -> dict[str, str]:
+    """Return digests of an env's table, of a short seeded run, and of the data that it then holds."""
+    world, traits = world_of(env), {}
+    if world.has_mdp:
+        traits["table"] = _digest(world.mdp.to_dict())
+    # An env that fails when it is stepped is reported by its cells, and the other worlds are still scored.
+    with global_generators(0), suppress(Exception):
+        seed_env(env, 0)
+        traits["behaviour"] = _digest(list(_short_run(env)))
+        env.reset(seed=0)
+        for name, value in vars(env.unwrapped).items():
+            if not (isinstance(value, str) or _is_clock_reading(value)):  # text may name a temporary file
+                traits[f"attribute `{name}`"] = _digest(value)
+    return traits
+
+
+def _is_clock_reading(value: object) -> bool:
+    clocks = time.time, time.monotonic, time.perf_counter
+    return isinstance(value, float) and any(0 <= clock() - value < 60 for clock in clocks)
+
+
+def _short_run(env: Env) -> Iterator[object]:
+    env.action_space.seed(0)
+    yield _digest(env.reset(seed=0)[0])
+    for _ in range(PROBE_STEPS):
+        observation, reward, terminated, truncated, _info = env.step(env.action_space.sample())
+        yield _digest([observation, reward, terminated, truncated])
+        if terminated or truncated:
+            env.reset()
+
+
+def _digest(value: object) -> str:
+    """Digest plain data. Any other object counts by its type alone."""
+    if isinstance(value, np.ndarray | np.generic) and not value.dtype.hasobject:
+        content = value.tobytes()
+    elif isinstance(value, Mapping | set | frozenset):
+        content = repr(sorted(map(_digest, value.items() if isinstance(value, Mapping) else value))).encode()
+    elif isinstance(value, list | tuple):
+        content = repr([_digest(item) for item in value]).encode()
+    else:
+        content = repr(value if isinstance(value, str | int | float) else type(value).__name__).encode()
+    return hashlib.sha256(content).hexdigest()

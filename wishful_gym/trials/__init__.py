@@ -1,0 +1,1 @@
+"""People's choices, read from files."""

@@ -1,0 +1,1 @@
+"""What a world is, and one file for each of ours."""

@@ -1,0 +1,159 @@
+"""The job market of Neumann, Rafferty & Griffiths (2014)."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from wishful_gym import checks
+from wishful_gym.checks import Floats
+from wishful_gym.envs.drawing import Bead, Timeline
+from wishful_gym.envs.single import Scene
+from wishful_gym.envs.vector import WorldVectorEnv
+from wishful_gym.mdp.model import MDP, Start, check_salaries
+from wishful_gym.mdp.outcomes import Outcomes
+from wishful_gym.worlds.tabular import MDPEnv
+from wishful_gym.worlds.world import TabularWorld
+
+KEEP, QUIT = 0, 1
+PAY = np.array([1.0, 0.5])  # of a year's salary, for keeping and for quitting
+JOBS = ("unemployed", "waiter", "police officer", "banker", "movie star")
+SALARIES = (0, 30_000, 50_000, 150_000, 1_000_000)
+
+# Figure 1(a) of the paper: the chance of each next job (column) on quitting a job (row).
+QUIT_MATRIX = (
+    (0.135, 0.65, 0.2, 0.01, 0.005),
+    (0.785, 0, 0.2, 0.01, 0.005),
+    (0.335, 0.65, 0, 0.01, 0.005),
+    (0.145, 0.65, 0.2, 0, 0.005),
+    (0.14, 0.65, 0.2, 0.01, 0),
+)
+# Figures 1(b-d): what its biased agents take that matrix to be.
+BELIEFS = {
+    "optimistic": (
+        (0.07, 0.6, 0.3, 0.02, 0.01),
+        (0.67, 0, 0.3, 0.02, 0.01),
+        (0.37, 0.6, 0, 0.02, 0.01),
+        (0.09, 0.6, 0.3, 0, 0.01),
+        (0.08, 0.6, 0.3, 0.02, 0),
+    ),
+    "highly_optimistic": (
+        (0, 0.05, 0.05, 0.1, 0.8),
+        (0, 0, 0.1, 0.1, 0.8),
+        (0, 0.1, 0, 0.1, 0.8),
+        (0, 0.15, 0.05, 0, 0.8),
+        (0, 0.85, 0.05, 0.1, 0),
+    ),
+    "pessimistic": (
+        (0.24, 0.65, 0.1, 0.01, 0),
+        (0.89, 0, 0.1, 0.01, 0),
+        (0.34, 0.65, 0, 0.01, 0),
+        (0.25, 0.65, 0.1, 0, 0),
+        (0.24, 0.65, 0.1, 0.01, 0),
+    ),
+}
+
+
+def job_names(count: int) -> Sequence[str]:
+    return JOBS if count == len(JOBS) else [f"job {job}" for job in range(count)]
+
+
+def job_markets(
+    salaries: Floats, quit_matrices: Floats, jobs: Sequence[str], years: int, start: Start, reward_unit: str
+) -> MDP:
+    """Return a batch of markets from salaries (markets, jobs) and matrices (markets or 1, jobs, jobs)."""
+    markets, count = salaries.shape
+    in_dollars = checks.one_of("reward_unit", reward_unit, ["top_salary", "dollars"]) == "dollars"
+    if isinstance(start, str) and checks.one_of("start", start, ["unemployed", "uniform", *jobs]) == "unemployed":
+        start = int(salaries[0].argmin())
+
+    # Each job has one outcome for keeping it, then one for each job that quitting may lead to.
+    probabilities = np.ones((count, 1 + count, markets))
+    probabilities[:, 1:] = np.moveaxis(quit_matrices, 0, -1)
+    successors = np.column_stack([np.arange(count), np.tile(np.arange(count), (count, 1))])
+    pay = salaries if in_dollars else salaries / salaries.max(axis=1, keepdims=True)
+    outcomes = Outcomes(
+        actions=2,
+        starts=np.cumsum([0, *[1, count] * count]),
+        successors=successors.ravel(),
+        probabilities=probabilities.reshape(-1, markets),
+        rewards=(pay.T[:, None] * PAY[:, None]).reshape(-1, markets),
+        paid_by_outcome=False,
+    )
+    is_the_papers = count == len(JOBS) and np.allclose(quit_matrices[0], QUIT_MATRIX, rtol=0, atol=1e-7)
+    mdp = MDP(
+        outcomes,
+        steps=checks.whole("years", years, 1, checks.MAX_STEPS),
+        start=start,
+        salaries=salaries,
+        state_names=jobs,
+        action_names=("keep", "quit"),
+        beliefs=BELIEFS if is_the_papers else None,
+    )
+    return mdp.as_batch()
+
+
+class CareerEnv(MDPEnv):
+    """A job market as an env, whichever way its tables came about."""
+
+    def __init__(self, market: MDP, render_mode: str | None) -> None:
+        self.salaries = np.asarray(market.salaries)
+        world = TabularWorld(market, note="earned", row_notes=np.outer(self.salaries, PAY))
+        super().__init__(world, render_mode)
+
+    def timeline(self, scene: Scene) -> Timeline:
+        return replace(
+            super().timeline(scene),
+            heading=f"Year {scene.past.length} of {self.mdp.steps}   Earned ${scene.past.notes:,.0f}",
+            label=lambda job: f"{self.mdp.state_label(job)}  ${self.salaries[job]:,.0f}",
+            beads=[Bead(step.place, "filled" if step.action == KEEP else "hollow") for step in scene.past.latest],
+            legend={"filled": "kept the job", "hollow": "quit", "now": "now"},
+        )
+
+
+class JobMarketEnv(CareerEnv):
+    """A working life: each year, keep your job or quit it.
+
+    ## Observation
+    `MultiDiscrete`: the job, and the number of years gone by.
+
+    ## Actions and reward
+    0 keeps the job and pays its salary. 1 quits, pays half, and draws next year's job from the job's row of
+    the quit matrix. `info["earned"]` holds the year's pay in dollars.
+
+    ## Episode end
+    Terminated after `years`.
+
+    ## Arguments
+    - `salaries`: one per job, none negative and not all zero.
+    - `quit_matrix`: the chance of each next job (column) on quitting a job (row).
+    - `jobs`: their names.
+    - `years`: the length of a working life.
+    - `start`: "unemployed" (the lowest-paid job), "uniform", a job's name or number, or a distribution.
+    - `reward_unit`: "top_salary", which suits deep RL, or "dollars".
+    """
+
+    def __init__(
+        self,
+        salaries: ArrayLike = SALARIES,
+        quit_matrix: ArrayLike = QUIT_MATRIX,
+        jobs: Sequence[str] | None = None,
+        years: int = 40,
+        start: Start = "unemployed",
+        reward_unit: str = "top_salary",
+        render_mode: str | None = None,
+    ) -> None:
+        pay, matrix = checks.floats("salaries", salaries), checks.floats("quit_matrix", quit_matrix)
+        if pay.ndim != 1 or not pay.size:
+            raise ValueError(f"salaries must list one number for each job, not {salaries!r}")
+        check_salaries(pay)
+        if matrix.shape != pay.shape * 2:
+            raise ValueError(f"quit_matrix must have shape {pay.shape * 2} for these salaries, not {matrix.shape}")
+        names = checks.names("jobs", job_names(len(pay)) if jobs is None else jobs, len(pay))
+        matrix = checks.distributions(matrix, lambda job: f'quit_matrix row {job} ("{names[job]}")')
+        super().__init__(job_markets(pay[None], matrix[None], names, years, start, reward_unit)[0], render_mode)
+
+
+VectorEnv = partial(WorldVectorEnv, JobMarketEnv)

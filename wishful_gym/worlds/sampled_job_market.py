@@ -1,0 +1,123 @@
+"""Job markets drawn at random: Simulations 2 to 4 of Neumann, Rafferty & Griffiths (2014)."""
+
+from functools import partial
+
+import numpy as np
+
+from wishful_gym import checks
+from wishful_gym.checks import Floats
+from wishful_gym.envs.vector import WorldVectorEnv
+from wishful_gym.mdp.model import MDP, Start
+from wishful_gym.worlds.job_market import JOBS, QUIT_MATRIX, CareerEnv, job_markets, job_names
+
+MEAN_SALARY = 100_000
+SALARY_DISTRIBUTIONS = ("exponential", "power_law", "uniform")
+
+
+def sample_job_markets(
+    count: int,
+    *,
+    salary_distribution: str = "exponential",
+    pareto_shape: float = 2.0,
+    alpha: float | None = None,
+    sort_transitions: bool = True,
+    jobs: int = 5,
+    years: int = 40,
+    start: Start = "unemployed",
+    reward_unit: str = "top_salary",
+    seed: int = 0,
+) -> MDP:
+    """Return a batch of `count` job markets, with the keywords of `SampledJobMarket-v0`.
+
+    With the same seed, a smaller batch is the beginning of a larger one.
+    """
+    check_size(count, jobs)
+    # The spawn key keeps a market apart from the luck of an env that is reset with the same seed.
+    streams = np.random.default_rng(np.random.SeedSequence(checks.whole("seed", seed), spawn_key=[1])).spawn(3)
+    salaries = np.sort(_salaries(streams[0], salary_distribution, pareto_shape, (count, jobs)))
+    sort_transitions = checks.flag("sort_transitions", sort_transitions)
+    if alpha is not None:
+        matrices = _dirichlet(streams[1:], checks.number("alpha", alpha, 1e-100), (count, jobs, jobs))
+        matrices = -np.sort(-matrices) if sort_transitions else matrices
+    elif jobs == len(JOBS) and sort_transitions:
+        matrices = np.array([QUIT_MATRIX])
+    else:
+        raise ValueError("jobs and sort_transitions shape a sampled quit matrix, so they need an alpha")
+    return job_markets(salaries, matrices, job_names(jobs), years, start, reward_unit)
+
+
+def check_size(count: int, jobs: int) -> None:
+    count, jobs = checks.whole("count", count, 1), checks.whole("jobs", jobs, 1)
+    checks.fits_in_memory(f"{count:,} markets of {jobs:,} jobs", 48 * count * jobs * (jobs + 2))
+
+
+def _salaries(stream: np.random.Generator, distribution: str, shape: float, size: tuple[int, int]) -> Floats:
+    checks.one_of("salary_distribution", distribution, SALARY_DISTRIBUTIONS)
+    if checks.number("pareto_shape", shape) <= 1:
+        raise ValueError(f"pareto_shape must be above 1 for salaries to have a mean, not {shape}")
+    if distribution == "exponential":
+        return stream.exponential(MEAN_SALARY, size)
+    if distribution == "uniform":
+        return stream.uniform(0, 2 * MEAN_SALARY, size)
+    return MEAN_SALARY * (shape - 1) / shape * (1 + stream.pareto(shape, size))
+
+
+def _dirichlet(streams: list[np.random.Generator], alpha: float, size: tuple[int, int, int]) -> Floats:
+    """Draw rows in logs. NumPy's own rounds small entries to 0, and a strong bias can make them matter."""
+    # Gamma(alpha) is Gamma(alpha + 1) * Uniform ** (1 / alpha).
+    logs = np.log(streams[0].standard_gamma(alpha + 1, size)) - streams[1].standard_exponential(size) / alpha
+    weights = np.exp(logs - logs.max(axis=-1, keepdims=True))
+    return np.asarray(weights / weights.sum(axis=-1, keepdims=True))
+
+
+class SampledJobMarketEnv(CareerEnv):
+    """`JobMarket-v0` in a market that is drawn once, at construction. `reset(seed=)` changes only luck.
+
+    ## Observation
+    `MultiDiscrete`: the job, from the lowest-paid up, and the number of years gone by.
+
+    ## Actions and reward
+    As in `JobMarket-v0`.
+
+    ## Episode end
+    Terminated after `years`.
+
+    ## Arguments
+    - `salary_distribution`: "exponential", "power_law" or "uniform", each with mean 100,000.
+    - `pareto_shape`: the shape of the power law, above 1.
+    - `alpha`: draw each row of the quit matrix from Dirichlet(alpha). None keeps the paper's matrix.
+    - `sort_transitions`: sort each drawn row so that better-paid jobs are rarer.
+    - `jobs`: how many there are.
+    - `market_seed`: which market is drawn.
+    - `years`, `start`, `reward_unit`: as in `JobMarket-v0`.
+    """
+
+    def __init__(
+        self,
+        salary_distribution: str = "exponential",
+        pareto_shape: float = 2.0,
+        alpha: float | None = None,
+        sort_transitions: bool = True,
+        jobs: int = 5,
+        market_seed: int = 0,
+        years: int = 40,
+        start: Start = "unemployed",
+        reward_unit: str = "top_salary",
+        render_mode: str | None = None,
+    ) -> None:
+        self.sample = partial(
+            sample_job_markets,
+            salary_distribution=salary_distribution,
+            pareto_shape=pareto_shape,
+            alpha=alpha,
+            sort_transitions=sort_transitions,
+            jobs=jobs,
+            years=years,
+            start=start,
+            reward_unit=reward_unit,
+            seed=checks.whole("market_seed", market_seed),
+        )
+        super().__init__(self.sample(1)[0], render_mode)
+
+
+VectorEnv = partial(WorldVectorEnv, SampledJobMarketEnv)
