@@ -100,6 +100,13 @@ def floats(name: str, value: Any) -> Floats:
     return array
 
 
+def interval(name: str, value: Any) -> Floats:
+    ends = floats(name, value)
+    if ends.shape != (2,) or ends[0] > ends[1]:
+        raise ValueError(f"{name} must be (least, greatest), not {value!r}")
+    return ends
+
+
 def read_only(array: Table) -> Table:
     array.flags.writeable = False
     return array

@@ -1,23 +1,24 @@
-"""How an agent declares its parameters and its memory. Checks, listings and fitting all read these."""
+"""How a world or an agent declares its parameters and its arrays. Checks, compiling and fitting all read these."""
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from wishful_gym import checks
 from wishful_gym.checks import MAX_MAGNITUDE
 
 SCALES = ("linear", "log", "inverse", "rate")
 SLIP_RANGE = (0.001, 1.0)  # for fitting; an estimate of 0 would make any later slip impossible
+Role = Literal["feature", "metric", "feedback", "table"]
 
 
 @dataclass(frozen=True)
 class Parameter:
     default: Any
     kind: type | None
-    """float, int or str for a value that is checked here; None for one that the agent checks itself."""
+    """float, int, bool or str for a value that is checked here; None for one that its owner checks."""
     low: float = -MAX_MAGNITUDE
     high: float = MAX_MAGNITUDE
     options: tuple[str, ...] = ()
@@ -31,9 +32,16 @@ class Parameter:
             return value
         if self.kind is str:
             return checks.one_of(name, value, self.options)
+        if self.kind is bool:
+            return checks.flag(name, value)
         if self.kind is int:
             return checks.whole(name, value, int(self.low), self.high)
         return checks.number(name, value, self.low, self.high)
+
+
+class Array(NamedTuple):
+    role: Role
+    axes: tuple[str | int, ...]
 
 
 def parameter(
@@ -59,19 +67,35 @@ def parameter(
     if fit_range is None and low > -MAX_MAGNITUDE and high < MAX_MAGNITUDE:
         fit_range = (low, high)
     checks.one_of("scale", scale, SCALES)
-    declared = Parameter(default, int if whole else float, low, high, (), fit_range, free, scale, in_rewards)
-    return dataclasses.field(default=default, metadata={"parameter": declared})
+    return field_for(Parameter(default, int if whole else float, low, high, (), fit_range, free, scale, in_rewards))
 
 
 def option(default: str, *others: str) -> Any:
     """Declare a choice among names."""
-    declared = Parameter(default, str, options=(default, *others))
-    return dataclasses.field(default=default, metadata={"parameter": declared})
+    return field_for(Parameter(default, str, options=(default, *others)))
 
 
 def table(*shape: str | int, init: Literal[False] = False) -> Any:
-    """Declare an array that a learner writes to, zero at birth. An axis is a size or an attribute's name."""
-    return dataclasses.field(init=init, repr=False, metadata={"shape": shape})
+    """Declare an array of floats that methods write to. An axis is a size, or the name of an attribute.
+
+    A learner's table is zero at birth. A task's is hidden from agents, and zero when an episode begins.
+    """
+    return _array("table", shape)
+
+
+def feature(*shape: str | int, init: Literal[False] = False) -> Any:
+    """Declare an array that is seen before a choice. A task writes it, and a learner gets it by name."""
+    return _array("feature", shape or (1,))
+
+
+def feedback(*shape: str | int, init: Literal[False] = False) -> Any:
+    """Declare an array that is seen after a choice. What a task's `move` does not write is NaN: not revealed."""
+    return _array("feedback", shape or (1,))
+
+
+def metric(*, init: Literal[False] = False) -> Any:
+    """Declare one number that a task's `move` writes for the experimenter. It goes into `info`, and to no agent."""
+    return _array("metric", (1,))
 
 
 def constant(*, init: Literal[False] = False) -> Any:
@@ -79,14 +103,38 @@ def constant(*, init: Literal[False] = False) -> Any:
     return dataclasses.field(init=init, repr=False, metadata={"constant": True})
 
 
+def field_for(declared: Parameter) -> Any:
+    return dataclasses.field(default=declared.default, metadata={"parameter": declared})
+
+
+def _array(role: Role, axes: tuple[str | int, ...]) -> Any:
+    return dataclasses.field(init=False, repr=False, metadata={"array": Array(role, axes)})
+
+
 def _parameters_of(kind: Any) -> dict[str, Parameter]:
-    """Return the keywords of an agent class, `seed` aside. One annotated `float` is a plain number."""
+    """Return a class's keywords, `seed` aside. One that is only annotated `float` or `bool` is checked as that."""
+    annotated = {float: float, "float": float, bool: bool, "bool": bool}
     return {
-        field.name: field.metadata.get("parameter")
-        or Parameter(field.default, float if field.type in (float, "float") else None)
+        field.name: field.metadata.get("parameter") or Parameter(field.default, annotated.get(field.type))
         for field in dataclasses.fields(kind)
         if field.init and field.name != "seed"
     }
 
 
+def _arrays_of(kind: Any) -> dict[str, Array]:
+    return {field.name: field.metadata["array"] for field in dataclasses.fields(kind) if "array" in field.metadata}
+
+
+def _constants_of(kind: Any) -> list[str]:
+    return [field.name for field in dataclasses.fields(kind) if "constant" in field.metadata]
+
+
 parameters_of: Callable[[type], dict[str, Parameter]] = functools.cache(_parameters_of)
+arrays_of: Callable[[type], dict[str, Array]] = functools.cache(_arrays_of)
+constants_of: Callable[[type], list[str]] = functools.cache(_constants_of)
+
+
+def check_keywords(kind: type, keywords: Iterable[str]) -> None:
+    for name in keywords:
+        if name not in parameters_of(kind):
+            raise TypeError(checks.unknown(f"keyword of {kind.__name__}", name, parameters_of(kind)))
