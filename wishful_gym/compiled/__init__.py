@@ -1,43 +1,50 @@
-"""How plain functions become machine code: compiling, caching, threads and random streams.
+"""How plain Python becomes machine code: one compiler for tasks and learners, random streams, and threads.
 
 No other package knows Numba, and it is not imported until a kernel is asked for.
 """
 
-from wishful_gym.compiled.kernels import (
-    LANES,
-    CannotCompileError,
-    Kernel,
-    as_tuple,
-    bind,
-    few,
-    is_outdated,
-    kernel,
-    lane_room,
-    pinned,
+from wishful_gym.compiled.arrays import copy_into, fill, unowned
+from wishful_gym.compiled.kernels import Kernel, kernel
+from wishful_gym.compiled.objects import Lanes, Packed, copy_in
+from wishful_gym.compiled.sources import CannotCompileError, is_our_code, is_ours
+from wishful_gym.compiled.streams import (
+    BufferedStream,
+    OneDrawAStep,
+    Stream,
+    as_chance,
+    mix,
+    next_step,
+    seed_key,
+    skip,
+    substream,
 )
-from wishful_gym.compiled.sources import Parts, is_ours
-from wishful_gym.compiled.streams import as_chance, seed_key, skip, substream, uniform
 from wishful_gym.compiled.threads import aligned, in_parallel, scratch
+from wishful_gym.compiled.trust import explain, is_faithful
 
 __all__ = [
-    "LANES",
+    "BufferedStream",
     "CannotCompileError",
     "Kernel",
-    "Parts",
+    "Lanes",
+    "OneDrawAStep",
+    "Packed",
+    "Stream",
     "aligned",
     "as_chance",
-    "as_tuple",
-    "bind",
-    "few",
+    "copy_in",
+    "copy_into",
+    "explain",
+    "fill",
     "in_parallel",
+    "is_faithful",
+    "is_our_code",
     "is_ours",
-    "is_outdated",
     "kernel",
-    "lane_room",
-    "pinned",
+    "mix",
+    "next_step",
     "scratch",
     "seed_key",
     "skip",
     "substream",
-    "uniform",
+    "unowned",
 ]

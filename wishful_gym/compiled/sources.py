@@ -1,81 +1,157 @@
-"""What a piece of code depends on, so that nothing compiled or stored from it goes stale."""
+"""A function together with everything that it refers to, as they are at this moment.
+
+Numba freezes the globals that a function reads. So it is never shown the function itself, only a copy that sees
+what is in its `Source` and nothing else. Two sources with one digest therefore compile to the same thing.
+"""
 
 import dis
 import functools
 import hashlib
-import pickle
+import random
 import sys
-from collections.abc import Iterable
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-_LIBRARIES = {"numpy", "numba", "scipy", "gymnasium", *sys.stdlib_module_names} - {"__main__"}
+import numpy as np
+
+Name = tuple[str, ...]  # a dotted name, such as ("config", "RATE")
+
+_LIBRARIES = {"numpy", "numba", "scipy", *sys.stdlib_module_names} - {"__main__"}
+_PACKAGE = str(Path(__file__).parents[1])
 
 
-class Parts(ModuleType):
-    """Named functions for a kernel to close over. Numba reads a module's attributes as it compiles."""
-
-    is_users = False
-    """Whether a user's class shaped them, even if every function is ours."""
-
-    def __init__(self, name: str, **parts: Any) -> None:
-        super().__init__(name)
-        vars(self).update(parts)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        # Numba pickles a closure to key its disk cache, and the key must be equal in every process.
-        return str, (self.__name__,)
+class CannotCompileError(TypeError):
+    """The code must run as plain Python, for the reason given."""
 
 
-def is_ours(thing: Any) -> bool:
-    return str(thing.__module__).partition(".")[0] == "wishful_gym"
+@dataclass(frozen=True)
+class Source:
+    digest: str
+    function: FunctionType = field(compare=False)
+    values: dict[Name, Any] = field(compare=False)
+    """The globals and enclosed variables that it reads. A function among them is a `Source` too."""
+    attributes: frozenset[str] = field(compare=False)
+    """Every attribute that it, or a function that it calls, reads from anything."""
+    is_ours: bool
+    """Whether it and all that it calls are this package's code."""
 
 
-def is_library(thing: Any) -> bool:
-    return str(thing.__module__).partition(".")[0] in _LIBRARIES
+@dataclass(frozen=True)
+class Record:
+    """A named tuple class whose methods can be called in a kernel."""
+
+    digest: str
+    kind: type
+    methods: dict[str, Source]
+    is_ours: bool
 
 
-def named_by(function: Any) -> list[Any]:
-    """Return the globals, defaults and enclosed variables that a function refers to."""
-    enclosed = [cell.cell_contents for cell in function.__closure__ or ()]
-    return [*map(function.__globals__.get, _global_names(function.__code__)), *(function.__defaults__ or ()), *enclosed]
+_ours: dict[Any, Source] = {}  # this package's own functions do not change while it runs
 
 
-@functools.cache
-def _global_names(code: CodeType) -> list[str]:
-    own = [step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL"]
-    return own + [name for inner in code.co_consts if isinstance(inner, CodeType) for name in _global_names(inner)]
+def source_of(function: Any, replaced: Mapping[str, Any] | None = None, callers: tuple[Any, ...] = ()) -> Source:
+    """Return the function as it is now, with some of its module's globals `replaced`."""
+    if not replaced and function in _ours:
+        return _ours[function]
+    if function in callers:
+        raise CannotCompileError(f"{function.__name__} calls itself")
+    code = function.__code__
+    enclosed = dict(zip(code.co_freevars, (cell.cell_contents for cell in function.__closure__ or ()), strict=True))
+    scopes = [replaced or {}, enclosed, function.__globals__]
+    names, attributes, code_digest = _read(code)
+
+    values = {}
+    for name in names:
+        if scope := next((scope for scope in scopes if name[0] in scope), None):  # or else it is built in
+            reached, value = _follow(name, scope[name[0]])
+            values[reached] = _frozen(value, replaced, (*callers, function))
+    called = [value for value in values.values() if isinstance(value, Source | Record)]
+    source = Source(
+        digest_of([code_digest, function.__defaults__, function.__kwdefaults__, *values.items()]),
+        function,
+        values,
+        attributes.union(*(it.attributes for it in called if isinstance(it, Source))),
+        is_our_code(function) and all(it.is_ours for it in called),
+    )
+    if source.is_ours and not replaced:
+        _ours[function] = source
+    return source
 
 
-def functions_behind(things: Iterable[Any], found: list[FunctionType] | None = None) -> list[FunctionType]:
-    """Return the plain functions among the things, and all that those call, libraries' aside."""
-    found = [] if found is None else found
-    for thing in things:
-        for part in vars(thing).values() if isinstance(thing, Parts) else [thing]:
-            if isinstance(part, FunctionType) and not is_library(part) and part not in found:
-                found.append(part)
-                functions_behind(named_by(part), found)
-    return found
+def is_our_code(function: Any) -> bool:
+    code = getattr(function, "__code__", None)
+    return code is not None and code.co_filename.startswith(_PACKAGE)
 
 
-def digest_of_data(things: Iterable[Any]) -> bytes:
-    """Return a digest of values. A function counts by its instructions, and a class or a module by its name."""
-    digest = hashlib.sha256()
-    for thing in things:
-        if isinstance(thing, FunctionType):
-            code = thing.__code__
-            thing = repr([code.co_code, code.co_names, *(it for it in code.co_consts if not isinstance(it, CodeType))])
-        elif isinstance(thing, type | ModuleType):
-            thing = thing.__name__
-        try:
-            digest.update(pickle.dumps(thing))
-        except (pickle.PicklingError, TypeError, AttributeError):
-            digest.update(type(thing).__name__.encode())
-    return digest.digest()
+def is_ours(kind: Any) -> bool:
+    return _package(kind) == "wishful_gym"
 
 
-@functools.cache
-def source_digest() -> str:
-    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
+def digest_of(things: Any) -> str:
+    return hashlib.sha256(_spelt(things).encode()).hexdigest()[:20]
+
+
+@functools.lru_cache(maxsize=4096)
+def _read(code: CodeType) -> tuple[list[Name], frozenset[str], str]:
+    """Return the dotted names that the code reads, all the attributes that it reads, and a digest of the code."""
+    names: list[Name] = []
+    attributes, continues = set(), False
+    for instruction in dis.get_instructions(code):
+        if instruction.opname in ("LOAD_GLOBAL", "LOAD_DEREF"):
+            names.append((instruction.argval,))
+            continues = True
+        elif instruction.opname in ("LOAD_ATTR", "LOAD_METHOD"):
+            attributes.add(instruction.argval)
+            if continues:
+                names[-1] += (instruction.argval,)
+        elif instruction.opname != "EXTENDED_ARG":
+            continues = False
+    constants = []
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):  # an inner function or a comprehension
+            inner_names, inner_attributes, constant = _read(constant)
+            names += inner_names
+            attributes |= inner_attributes
+        constants.append(repr(constant))
+    parts = [code.co_code, code.co_names, code.co_varnames, code.co_argcount, constants]
+    return list(dict.fromkeys(names)), frozenset(attributes), digest_of(parts)
+
+
+def _follow(name: Name, value: Any) -> tuple[Name, Any]:
+    """Follow a dotted name through modules and classes. Return as much of it as leads to a value, and that value."""
+    first, length = value, 1
+    while length < len(name) and isinstance(value, ModuleType | type) and hasattr(value, name[length]):
+        value, length = getattr(value, name[length]), length + 1
+    if isinstance(getattr(value, "__self__", None), np.random.RandomState | random.Random):
+        raise CannotCompileError(f"{'.'.join(name)} draws from a global generator: draw from `rng` instead")
+    return (name[:1], first) if _package(first) in _LIBRARIES else (name[:length], value)
+
+
+def _frozen(value: Any, replaced: Mapping[str, Any] | None, callers: tuple[Any, ...]) -> Any:
+    if isinstance(value, FunctionType) and _package(value) not in _LIBRARIES:
+        is_beside = value.__globals__ is callers[-1].__globals__
+        return source_of(value, replaced if is_beside else None, callers)
+    return value.copy() if isinstance(value, np.ndarray) else value
+
+
+def _spelt(thing: Any) -> str:
+    """Return a text that differs whenever Numba would see a difference, and that is the same in every process."""
+    if isinstance(thing, Source | Record):
+        return thing.digest
+    if isinstance(thing, str | bytes | int | float | complex | np.generic | None):
+        return repr(thing)
+    if isinstance(thing, tuple | list):
+        return f"{getattr(thing, '_fields', '')}({', '.join(map(_spelt, thing))})"
+    if isinstance(thing, np.ndarray):
+        return f"{thing.dtype} {thing.shape} {hashlib.sha256(thing.tobytes()).hexdigest()}"
+    if _package(thing) in (*_LIBRARIES, "wishful_gym") and hasattr(thing, "__name__"):
+        return f"{_package(thing)}.{thing.__name__}"
+    return f"{type(thing).__name__} {id(thing)}"  # what was compiled keeps the thing alive, and so its id its own
+
+
+def _package(thing: Any) -> str:
+    module = thing.__name__ if isinstance(thing, ModuleType) else getattr(thing, "__module__", None)
+    return str(module).partition(".")[0]

@@ -20,9 +20,9 @@ _LINE = 128  # bytes; processors fetch cache lines in pairs
 @functools.cache
 def threads() -> int:
     """Return how many cores to use: all that this process may, or NUMBA_NUM_THREADS."""
-    import numba
+    from wishful_gym.compiled import jit
 
-    return int(numba.config.NUMBA_NUM_THREADS)
+    return jit.thread_count()
 
 
 @functools.cache

@@ -1,6 +1,6 @@
 """The Bellman backup, which planning and exact evaluation share. They differ in how a state is settled.
 
-A cell is one state of one model, numbered `state * models + model`. Kernels take a run of neighbouring cells
+An entry is one state of one model, numbered `state * models + model`. Kernels take a run of neighbouring entries
 at a time, as the lanes of loops that vectorise: the models of a batch, or the states of a single MDP.
 """
 
@@ -13,8 +13,9 @@ import numpy as np
 
 from wishful_gym import compiled
 from wishful_gym.checks import Floats, Ints, read_only
-from wishful_gym.compiled import LANES, lane_room
 from wishful_gym.mdp.model import MDP
+
+LANES = 64  # eight of the widest vectors
 
 
 class Tables(NamedTuple):
@@ -47,7 +48,7 @@ def across_models(mdp: Tables, future: Floats, state: int, model: int, lanes: in
     """Write the same for one state of `lanes` models, with the loops turned inside out."""
     for action in range(len(out)):
         row = state * len(out) + action
-        sums = lane_room()
+        sums = out[action]
         for lane in range(lanes):
             sums[lane] = 0.0
         for outcome in range(mdp.starts[row], mdp.starts[row + 1]):
@@ -83,29 +84,30 @@ def wishfully(mdp: Tables, future: Floats, state: int, model: int, lanes: int, o
             out[action, lane] = total / weights
 
 
-@functools.cache
-def _kernel(look_ahead: Callable[..., None], settle: Callable[..., None]) -> compiled.Kernel:
-    parts = compiled.Parts(f"{look_ahead.__name__}_{settle.__name__}", look_ahead=look_ahead, settle=settle)
+look_ahead: Callable[..., None] = across_states  # each kernel has its own pair of these
+settle: Callable[..., None] = across_states
 
-    def backups(mdp: Tables, rule: Any, values: Floats, action_values: Floats, box: Any) -> None:
-        first_time, last_time, first_state, last_state, first_model, last_model = box
-        single = mdp.models == 1
-        # Values that are all kept go to main memory, which takes long runs best. Otherwise stay in the fastest cache.
-        width = LANES if len(values) == 2 else 8 * LANES
-        for group in range(first_model, last_model, width):
-            for t in range(last_time - 1, first_time - 1, -1):
-                now, future = values[t % len(values)], values[(t + 1) % len(values)]
-                for state in range(first_state, last_state, LANES if single else 1):
-                    for model in range(group, min(group + width, last_model), LANES):
-                        left, cell = last_state - state if single else last_model - model, state * mdp.models + model
-                        if left >= LANES:  # told how long its loops are, the compiler keeps their sums in registers
-                            parts.look_ahead(mdp, future, state, model, LANES, action_values)
-                            parts.settle(rule, action_values, t, cell, LANES, now[cell:])
-                        else:
-                            parts.look_ahead(mdp, future, state, model, left, action_values)
-                            parts.settle(rule, action_values, t, cell, left, now[cell:])
 
-    return compiled.kernel(backups, parts)
+def backups(mdp: Tables, rule: Any, values: Floats, action_values: Floats, box: Any) -> None:
+    """Back up the times, states and models in the box. Time t is in row t % len(values)."""
+    mdp, rule, values, action_values = compiled.unowned((mdp, rule, values, action_values))
+    first_time, last_time, first_state, last_state, first_model, last_model = box
+    is_single = mdp.models == 1
+    # Values that are all kept go to main memory, which takes long runs best. Otherwise stay in the fastest cache.
+    width = LANES if len(values) == 2 else 8 * LANES
+    for group in range(first_model, last_model, width):
+        for t in range(last_time - 1, first_time - 1, -1):
+            now, future = values[t % len(values)], values[(t + 1) % len(values)]
+            for state in range(first_state, last_state, LANES if is_single else 1):
+                for model in range(group, min(group + width, last_model), LANES):
+                    left = last_state - state if is_single else last_model - model
+                    entry = state * mdp.models + model
+                    if left >= LANES:  # told how long its loops are, the compiler unrolls them
+                        look_ahead(mdp, future, state, model, LANES, action_values)
+                        settle(rule, action_values, t, entry, LANES, now[entry:])
+                    else:
+                        look_ahead(mdp, future, state, model, left, action_values)
+                        settle(rule, action_values, t, entry, left, now[entry:])
 
 
 def back_up(
@@ -119,11 +121,12 @@ def back_up(
 ) -> None:
     """Fill `values`, shape (kept, states, models), from time `steps` back to 0. Time t is in row t % kept.
 
-    `settle(rule, action_values, t, first cell, lanes, out)` turns the action values of a run of cells into values.
+    `settle(rule, action_values, t, first entry, lanes, out)` turns the action values of a run of entries into values.
     """
     table, states, models = mdp.outcomes, mdp.states, mdp.outcomes.models
     plain = tilts is None
-    kernel = _kernel((across_states if models == 1 else across_models) if plain else wishfully, settle)
+    look_ahead = (across_states if models == 1 else across_models) if plain else wishfully
+    kernel = compiled.kernel(backups, look_ahead=look_ahead, settle=settle)
     rewards = (table.expected_rewards if plain else table.outcome_rewards).ravel()
     tilts = np.zeros(0) if tilts is None else tilts
     tables = Tables(table.starts, table.successors, table.probabilities.ravel(), rewards, models, discount, tilts)
@@ -149,11 +152,10 @@ def back_up(
         # Dense: BLAS takes the expectation, and leaves the kernel rows with nothing but a reward.
         transitions, expected = mdp.transitions.reshape(-1, states), np.empty(len(rewards))
         bare = tables._replace(starts=read_only(0 * table.starts), rewards=read_only(expected.view()))
-        settle_all = compiled.bind(kernel, bare, rule, values, blank, (0,) * 6)
         for t in reversed(range(steps)):
             np.matmul(transitions, discount * values[(t + 1) % len(values)], out=expected)
             expected += rewards
-            settle_all(bare, rule, values, blank, (t, t + 1, 0, states, 0, 1))
+            kernel(bare, rule, values, blank, (t, t + 1, 0, states, 0, 1))
     else:
         for t in reversed(range(steps)):
             compiled.in_parallel(functools.partial(run_states, t), states, step_cost / states)

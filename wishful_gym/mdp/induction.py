@@ -76,13 +76,13 @@ def induct(
     if value_bias:
         spread = mdp.reward_bounds[1] - mdp.reward_bounds[0]
         tilts = value_bias / np.where(spread > 0, spread, np.inf)
-    cells = shape[0] * shape[1]
+    entries = shape[0] * shape[1]
     # Gains and losses can cancel to a value that is all rounding. Under a discount, tiny values are real.
     low, high = mdp.reward_bounds if discount == 1 and mdp.outcomes.rewards.min() < 0 else (0.0, 0.0)
     floor = max(0.0, float(np.min(np.minimum(-low, high))))
     rule = (
-        plan.actions.reshape(-1, cells),
-        plan.action_values.reshape(-1, mdp.actions, cells),
+        plan.actions.reshape(-1, entries),
+        plan.action_values.reshape(-1, mdp.actions, entries),
         worst_case_weight,
         floor,
     )
@@ -102,9 +102,9 @@ def best_actions(mdp: MDP, steps: int, **options: Any) -> Ints:
     return plan.actions[-steps:]
 
 
-def take_the_best(rule: Any, values: Floats, t: int, cell: int, lanes: int, out: Floats) -> None:
+def take_the_best(rule: Any, values: Floats, t: int, entry: int, lanes: int, out: Floats) -> None:
     actions, kept_values, worst_case_weight, floor = rule
-    chosen = actions[t, cell:]
+    chosen = actions[t, entry:]
     for lane in range(lanes):
         out[lane], chosen[lane] = values[0, lane], 0
     for action in range(1, len(values)):
@@ -120,4 +120,4 @@ def take_the_best(rule: Any, values: Floats, t: int, cell: int, lanes: int, out:
             out[lane] += worst_case_weight * (worst - out[lane])
     for action in range(len(values) if len(kept_values) else 0):
         for lane in range(lanes):
-            kept_values[t, action, cell + lane] = values[action, lane]
+            kept_values[t, action, entry + lane] = values[action, lane]

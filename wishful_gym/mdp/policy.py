@@ -46,10 +46,14 @@ class Policy(Immutable):
 
     def probabilities(self, times: Any, states: Any) -> Floats:
         """Return action probabilities at these times and states, shape (..., actions, models)."""
+        return np.asarray(slipped(self.meant(times, states), self.slip, self.actions))
+
+    def meant(self, times: Any, states: Any) -> Floats:
+        """Return the same before slips."""
         meant = self.choices[self.pages[times % len(self.pages)], ..., states % self.choices.shape[-2], :]
         if self.choices.ndim == 3:
             meant = meant[..., None, :] == np.arange(self.actions)[:, None]
-        return np.asarray(slipped(1.0 * meant, self.slip, self.actions))
+        return np.array(meant, np.float64)
 
 
 def evaluate(mdp: MDP, policy: Policy) -> Floats:
@@ -68,10 +72,10 @@ def evaluate(mdp: MDP, policy: Policy) -> Floats:
     return np.asarray(values[0])
 
 
-def follow_the_policy(rule: Any, values: Floats, t: int, cell: int, lanes: int, out: Floats) -> None:
+def follow_the_policy(rule: Any, values: Floats, t: int, entry: int, lanes: int, out: Floats) -> None:
     choices, as_actions, pages, floor, scale = rule
     for action in range(len(values)):
-        meant = choices[pages[t], 0 if as_actions else action, cell:]
+        meant = choices[pages[t], 0 if as_actions else action, entry:]
         for lane in range(lanes):
             if as_actions:
                 probability = floor + scale if meant[lane] == action else floor
