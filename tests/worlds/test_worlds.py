@@ -148,4 +148,4 @@ def test_a_long_episode_is_drawn_from_its_totals_and_its_latest_steps():
     for _ in range(500):
         env.step(0)
     assert env.render().splitlines()[:2] == ["Step 500 of 1000   Collected 500 of 500", f"cell 0  {'#' * 40}@"]
-    assert len(env.scene().past.latest) < 50
+    assert len(env.past.latest) < 50

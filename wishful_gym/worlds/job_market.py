@@ -2,20 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from wishful_gym import checks
 from wishful_gym.checks import Floats
-from wishful_gym.envs.drawing import Bead, Timeline
-from wishful_gym.envs.single import Scene
-from wishful_gym.envs.vector import WorldVectorEnv
 from wishful_gym.mdp.model import MDP, Start, check_salaries
 from wishful_gym.mdp.outcomes import Outcomes
-from wishful_gym.worlds.tabular import MDPEnv
-from wishful_gym.worlds.world import TabularWorld
+from wishful_gym.worlds.table import TableTask
+from wishful_gym.worlds.timeline import Bead, Past, Timeline
 
 KEEP, QUIT = 0, 1
 PAY = np.array([1.0, 0.5])  # of a year's salary, for keeping and for quitting
@@ -95,25 +91,27 @@ def job_markets(
     return mdp.as_batch()
 
 
-class CareerEnv(MDPEnv):
-    """A job market as an env, whichever way its tables came about."""
+class Career(TableTask):
+    """A job market, whichever way its tables came about."""
 
-    def __init__(self, market: MDP, render_mode: str | None) -> None:
-        self.salaries = np.asarray(market.salaries)
-        world = TabularWorld(market, note="earned", row_notes=np.outer(self.salaries, PAY))
-        super().__init__(world, render_mode)
+    def work_in(self, market: MDP) -> None:
+        self.salaries: ArrayLike = np.asarray(market.salaries)
+        self.follow(market, metrics={"earned": np.outer(self.salaries, PAY)})
 
-    def timeline(self, scene: Scene) -> Timeline:
+    def draw(self, past: Past) -> Timeline:
+        salaries = np.asarray(self.salaries)
         return replace(
-            super().timeline(scene),
-            heading=f"Year {scene.past.length} of {self.mdp.steps}   Earned ${scene.past.notes:,.0f}",
-            label=lambda job: f"{self.mdp.state_label(job)}  ${self.salaries[job]:,.0f}",
-            beads=[Bead(step.place, "filled" if step.action == KEEP else "hollow") for step in scene.past.latest],
+            super().draw(past),
+            heading=f"Year {past.length} of {self.steps}   Earned ${past.metrics.get('earned', 0):,.0f}",
+            lanes=self.states,
+            label=lambda job: f"{self.state_label(job)}  ${salaries[job]:,.0f}",
+            beads=[Bead(step.state, "filled" if step.action == KEEP else "hollow") for step in past.latest],
+            now=past.state,
             legend={"filled": "kept the job", "hollow": "quit", "now": "now"},
         )
 
 
-class JobMarketEnv(CareerEnv):
+class JobMarket(Career):
     """A working life: each year, keep your job or quit it.
 
     ## Observation
@@ -135,25 +133,20 @@ class JobMarketEnv(CareerEnv):
     - `reward_unit`: "top_salary", which suits deep RL, or "dollars".
     """
 
-    def __init__(
-        self,
-        salaries: ArrayLike = SALARIES,
-        quit_matrix: ArrayLike = QUIT_MATRIX,
-        jobs: Sequence[str] | None = None,
-        years: int = 40,
-        start: Start = "unemployed",
-        reward_unit: str = "top_salary",
-        render_mode: str | None = None,
-    ) -> None:
-        pay, matrix = checks.floats("salaries", salaries), checks.floats("quit_matrix", quit_matrix)
+    salaries: ArrayLike = SALARIES
+    quit_matrix: ArrayLike = QUIT_MATRIX
+    jobs: Sequence[str] | None = None
+    years: int = 40
+    start: Start = "unemployed"
+    reward_unit: str = "top_salary"
+
+    def prepare(self) -> None:
+        pay, matrix = checks.floats("salaries", self.salaries), checks.floats("quit_matrix", self.quit_matrix)
         if pay.ndim != 1 or not pay.size:
-            raise ValueError(f"salaries must list one number for each job, not {salaries!r}")
+            raise ValueError(f"salaries must list one number for each job, not {self.salaries!r}")
         check_salaries(pay)
         if matrix.shape != pay.shape * 2:
             raise ValueError(f"quit_matrix must have shape {pay.shape * 2} for these salaries, not {matrix.shape}")
-        names = checks.names("jobs", job_names(len(pay)) if jobs is None else jobs, len(pay))
+        names = checks.names("jobs", job_names(len(pay)) if self.jobs is None else self.jobs, len(pay))
         matrix = checks.distributions(matrix, lambda job: f'quit_matrix row {job} ("{names[job]}")')
-        super().__init__(job_markets(pay[None], matrix[None], names, years, start, reward_unit)[0], render_mode)
-
-
-VectorEnv = partial(WorldVectorEnv, JobMarketEnv)
+        self.work_in(job_markets(pay[None], matrix[None], names, self.years, self.start, self.reward_unit)[0])

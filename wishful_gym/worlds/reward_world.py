@@ -1,95 +1,29 @@
 """The line world of Belavkin (2005), in which rewards drop at random."""
 
+import copy
 import itertools
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from wishful_gym import checks
-from wishful_gym.envs.drawing import Bead, Timeline
-from wishful_gym.envs.single import Scene, WorldEnv
-from wishful_gym.envs.vector import WorldVectorEnv
+from wishful_gym.checks import Floats, Ints
+from wishful_gym.compiled import Stream
+from wishful_gym.fields import constant, metric, option, parameter, table
 from wishful_gym.mdp.model import MDP
 from wishful_gym.mdp.outcomes import from_lists
-from wishful_gym.worlds.world import Layout, Rule, World, state_seen
+from wishful_gym.worlds.task import Task
+from wishful_gym.worlds.timeline import Bead, Past, Timeline
 
 STAY, LEFT, RIGHT = 0, 1, 2
-ACTIONS = ("stay", "left", "right")
 PATTERNS = {"random": slice(None), "poor": slice(1, None, 2), "rich": slice(0, None, 2)}
 MAX_SIZE, MAX_SIZE_SEEN, MAX_SIZE_EXACT = 100_000, 50, 10
 
 
-def begin(tables: Any, model: int, chance: float) -> int:
-    return int(chance * tables[0])
-
-
-def move(tables: Any, model: int, lying: Any, cell: int, action: int, chance: float) -> tuple[int, float, float, bool]:
-    """Perhaps drop a reward, then move and collect. The note says whether one appeared."""
-    size, cells, rate, persist = tables
-    appeared = chance < rate
-    if appeared:
-        # Below the rate, chance / rate is uniform again, and so can pick the cell.
-        target = cells[int(chance / rate * len(cells))]
-        lying[target] = 1
-    cell += ((action == RIGHT) & (cell < size - 1)) - ((action == LEFT) & (cell > 0))
-    reward = 1.0 * lying[cell]
-    lying[cell] = 0
-    if appeared and not persist:
-        lying[target] = 0
-    return cell, reward, 1.0 * appeared, False
-
-
-class LineWorld(World):
-    note = "appeared"
-    notes_what_appeared = True
-
-    def __init__(self, size: int, cells: list[int], rate: float, persist: bool, steps: int, shown: bool) -> None:
-        reason = f'the agent cannot see the rewards; use observe="all", with a size up to {MAX_SIZE_EXACT}'
-        super().__init__(Layout((size, *[2] * size * shown), 3, steps), reason, np.array([0.0, 1.0]))
-        self.size, self.cells, self.rate, self.persist = size, cells, rate, persist
-
-    @property
-    def rule(self) -> Rule:
-        return Rule(begin, move, (self.size, np.array(self.cells), self.rate, self.persist), self.size)
-
-    @property
-    def state_names(self) -> list[str]:
-        return [f"cell {cell}" for cell in range(self.size)] if len(self.layout.shape) == 1 else super().state_names
-
-    @property
-    def action_names(self) -> list[str]:
-        return list(ACTIONS)
-
-    @property
-    def has_mdp(self) -> bool:
-        return len(self.layout.shape) > 1 and self.size <= MAX_SIZE_EXACT
-
-    @property
-    def mdp(self) -> MDP:
-        return self._enumerated.lasting(self.layout.steps or 1) if self.has_mdp else super().mdp
-
-    @cached_property
-    def _enumerated(self) -> MDP:
-        """Run the rule on every state and action, with one chance for each thing that can happen."""
-        size, count, rate = self.size, len(self.cells), self.rate
-        tables = (size, self.cells, rate, self.persist)
-        chances = [(rate / count, rate * (index + 0.5) / count) for index in range(count)] + [(1 - rate, rate)]
-        rows = []
-        for cell, *lying, action in itertools.product(*map(range, self.layout.shape), range(len(ACTIONS))):
-            row = []
-            for probability, chance in chances:
-                after = lying.copy()
-                place, reward, _, _ = move(tables, 0, after, cell, action, chance)
-                row.append((probability, state_seen(place, after, size), reward))
-            rows.append(row)
-        nothing_lying = np.arange(self.layout.states) % 2**size == 0
-        return MDP(from_lists(len(ACTIONS), rows), steps=1, start=nothing_lying / size, action_names=ACTIONS)
-
-
-class RewardWorldEnv(WorldEnv):
+class RewardWorld(Task):
     """A line of cells between two walls, on which rewards drop.
 
     ## Observation
@@ -112,37 +46,100 @@ class RewardWorldEnv(WorldEnv):
     - `observe`: "position" or "all".
     """
 
-    def __init__(
-        self,
-        size: int = 5,
-        pattern: str | Sequence[int] = "random",
-        rate: float = 0.1,
-        persist: bool = True,
-        steps: int = 1000,
-        observe: str = "position",
-        render_mode: str | None = None,
-    ) -> None:
-        shown = checks.one_of("observe", observe, ["position", "all"]) == "all"
-        size = checks.whole("size", size, 1, MAX_SIZE_SEEN if shown else MAX_SIZE)
-        rate, persist = checks.number("rate", rate, 0, 1), checks.flag("persist", persist)
-        steps = checks.whole("steps", steps, 1, checks.MAX_STEPS)
-        self.cells = _cells(pattern, size)
-        super().__init__(LineWorld(size, self.cells, rate, persist, steps, shown), render_mode)
+    size: int = parameter(5, 1, MAX_SIZE, whole=True)
+    pattern: str | Sequence[int] = "random"
+    rate: float = parameter(0.1, 0, 1)
+    persist: bool = True
+    steps: int = parameter(1000, 1, checks.MAX_STEPS, whole=True)
+    observe: str = option("position", "all")
 
-    def timeline(self, scene: Scene) -> Timeline:
-        plain, past = super().timeline(scene), scene.past
+    actions, action_names = 3, ("stay", "left", "right")
+    reward_values, share_of = (0.0, 1.0), "appeared"
+    why_no_mdp = f'the agent cannot see the rewards; use observe="all", with a size up to {MAX_SIZE_EXACT}'
+
+    cells: Ints = constant()
+    lying: Floats = table("size")
+    appeared: Floats = metric()
+
+    def prepare(self) -> None:
+        self.cells = np.array(_cells(self.pattern, self.size))
+        self.shows_rewards = self.observe == "all"
+        if self.shows_rewards:
+            self.states = (checks.whole("size", self.size, 1, MAX_SIZE_SEEN), *[2] * self.size)
+        else:
+            self.states = self.size
+
+    def begin(self, rng: Stream) -> int:
+        return self.state_at(rng.integers(self.size))
+
+    def move(self, state: int, action: int, rng: Stream) -> tuple[int, float, bool]:
+        drops = rng.random() < self.rate
+        self.appeared[0] = drops
+        if drops:
+            target = self.cells[rng.integers(len(self.cells))]
+            self.lying[target] = 1
+
+        cell = state >> self.size if self.shows_rewards else state
+        cell += (action == RIGHT) - (action == LEFT)
+        cell += (cell < 0) - (cell == self.size)  # the walls
+        reward = self.lying[cell]
+        self.lying[cell] = 0
+        if drops and not self.persist:
+            self.lying[target] = 0
+        return self.state_at(cell) if self.shows_rewards else cell, reward, False
+
+    def state_at(self, cell: int) -> int:
+        """Return the cell's number or, if rewards are shown, that followed by one bit for each cell."""
+        state = cell
+        if self.shows_rewards:
+            for lying in self.lying:
+                state = 2 * state + int(lying)
+        return state
+
+    def cell_of(self, state: int) -> int:
+        return state >> self.size if self.shows_rewards else state
+
+    def as_mdp(self) -> MDP | None:
+        """Run `move` on every state and action, once for each thing that can happen."""
+        if not self.shows_rewards or self.size > MAX_SIZE_EXACT:
+            return None
+        events = [(self.rate / len(self.cells), _rigged(0.0, index)) for index in range(len(self.cells))]
+        events.append((1 - self.rate, _rigged(1.0, 0)))
+        task, rows = copy.deepcopy(self), []
+        for state, (_, *lying) in enumerate(itertools.product(*map(range, self.states))):
+            for action in range(self.actions):
+                row = []
+                for probability, rng in events:
+                    task.lying[:] = lying
+                    next_state, reward, _ = task.move(state, action, rng)
+                    row.append((probability, next_state, reward))
+                rows.append(row)
+        nothing_lying = np.arange(self.state_count) % 2**self.size == 0
+        start = nothing_lying / self.size
+        return MDP(from_lists(self.actions, rows), steps=self.steps, start=start, action_names=self.action_names)
+
+    def state_label(self, state: int) -> str:
+        return super().state_label(state) if self.shows_rewards else f"cell {state}"
+
+    def draw(self, past: Past) -> Timeline:
+        # A reward is collected where a step ends, so each bead shows the reward that came before it.
+        kinds = ["hollow", *("filled" if step.reward else "hollow" for step in past.latest)]
+        appeared = past.metrics.get("appeared", 0)
         return replace(
-            plain,
-            heading=f"Step {past.length} of {plain.steps}   Collected {past.total:.0f} of {past.notes:.0f}",
+            super().draw(past),
+            heading=f"Step {past.length} of {self.steps}   Collected {past.total:.0f} of {appeared:.0f}",
+            lanes=self.size,
             label="cell {}".format,
-            # A reward is collected where a step ends, so each bead shows the reward that came before it.
-            beads=[
-                Bead(step.place, "filled" if t and past.latest[t - 1].reward else "hollow")
-                for t, step in enumerate(past.latest)
-            ],
-            prizes=[cell for cell, lying in enumerate(scene.marks) if lying],
+            beads=[Bead(self.cell_of(step.state), kind) for step, kind in zip(past.latest, kinds, strict=False)],
+            now=self.cell_of(past.state),
             legend={"filled": "collected", "hollow": "found nothing", "now": "now", "prize": "reward lying"},
+            prizes=np.flatnonzero(self.lying).tolist(),
+            shows_secrets=not self.shows_rewards,
         )
+
+
+def _rigged(chance: float, index: int) -> Any:
+    return SimpleNamespace(random=lambda: chance, integers=lambda _: index)
 
 
 def _cells(pattern: str | Sequence[int], size: int) -> list[int]:
@@ -155,6 +152,3 @@ def _cells(pattern: str | Sequence[int], size: int) -> list[int]:
     if not cells or len(set(cells)) < len(cells):
         raise ValueError(f"pattern must be a name or a list of different cells, not {pattern!r}")
     return cells
-
-
-VectorEnv = partial(WorldVectorEnv, RewardWorldEnv)

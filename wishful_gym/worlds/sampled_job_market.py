@@ -1,14 +1,11 @@
 """Job markets drawn at random: Simulations 2 to 4 of Neumann, Rafferty & Griffiths (2014)."""
 
-from functools import partial
-
 import numpy as np
 
 from wishful_gym import checks
 from wishful_gym.checks import Floats
-from wishful_gym.envs.vector import WorldVectorEnv
 from wishful_gym.mdp.model import MDP, Start
-from wishful_gym.worlds.job_market import JOBS, QUIT_MATRIX, CareerEnv, job_markets, job_names
+from wishful_gym.worlds.job_market import JOBS, QUIT_MATRIX, Career, job_markets, job_names
 
 MEAN_SALARY = 100_000
 SALARY_DISTRIBUTIONS = ("exponential", "power_law", "uniform")
@@ -70,7 +67,7 @@ def _dirichlet(streams: list[np.random.Generator], alpha: float, size: tuple[int
     return np.asarray(weights / weights.sum(axis=-1, keepdims=True))
 
 
-class SampledJobMarketEnv(CareerEnv):
+class SampledJobMarket(Career):
     """`JobMarket-v0` in a market that is drawn once, at construction. `reset(seed=)` changes only luck.
 
     ## Observation
@@ -92,32 +89,21 @@ class SampledJobMarketEnv(CareerEnv):
     - `years`, `start`, `reward_unit`: as in `JobMarket-v0`.
     """
 
-    def __init__(
-        self,
-        salary_distribution: str = "exponential",
-        pareto_shape: float = 2.0,
-        alpha: float | None = None,
-        sort_transitions: bool = True,
-        jobs: int = 5,
-        market_seed: int = 0,
-        years: int = 40,
-        start: Start = "unemployed",
-        reward_unit: str = "top_salary",
-        render_mode: str | None = None,
-    ) -> None:
-        self.sample = partial(
-            sample_job_markets,
-            salary_distribution=salary_distribution,
-            pareto_shape=pareto_shape,
-            alpha=alpha,
-            sort_transitions=sort_transitions,
-            jobs=jobs,
-            years=years,
-            start=start,
-            reward_unit=reward_unit,
-            seed=checks.whole("market_seed", market_seed),
-        )
-        super().__init__(self.sample(1)[0], render_mode)
+    salary_distribution: str = "exponential"
+    pareto_shape: float = 2.0
+    alpha: float | None = None
+    sort_transitions: bool = True
+    jobs: int = 5
+    market_seed: int = 0
+    years: int = 40
+    start: Start = "unemployed"
+    reward_unit: str = "top_salary"
 
+    def prepare(self) -> None:
+        self.work_in(self.sample(1)[0])
 
-VectorEnv = partial(WorldVectorEnv, SampledJobMarketEnv)
+    def sample(self, count: int) -> MDP:
+        """Return a batch of markets that begins with this one."""
+        keywords = self.parameters()
+        seed = checks.whole("market_seed", keywords.pop("market_seed"))
+        return sample_job_markets(count, **keywords, seed=seed)

@@ -1,0 +1,221 @@
+"""The sizes of a world, and how an observation is written and read."""
+
+import math
+import operator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from wishful_gym.checks import MAX_MAGNITUDE, Floats, Ints, fits_in_memory
+
+Shapes = tuple[tuple[str, tuple[int, ...]], ...]  # the name and the shape of each array
+
+
+def encode(out: Any, state: Any, t: Any, features: Any, sizes: tuple[int, ...], clocked: bool) -> None:
+    """Write an observation: the state, any features, and the time if there is a clock.
+
+    With features the state is one-hot. Without, they are None, and the state has a part for each of the `sizes`.
+    """
+    if features is None:
+        for part in range(len(sizes) - 1, 0, -1):
+            state, out[part] = divmod(state, sizes[part])
+        out[0] = state
+    else:
+        states = len(out) - len(features) - clocked
+        for index in range(states):
+            out[index] = index == state
+        for index in range(len(features)):
+            out[states + index] = features[index]
+    if clocked:
+        out[-1] = t
+
+
+def ending(ended: bool, t: int, steps: int, clock: int) -> tuple[bool, bool]:
+    """Return whether an episode is terminated, and whether it is truncated, after `t` of its `steps`.
+
+    Running out of time terminates it only if the agent could see that coming, on a clock that has run out too.
+    """
+    terminated = ended | (t == clock - 1)
+    return terminated, (t == steps) & (not terminated)
+
+
+@dataclass(frozen=True)
+class Layout:
+    shape: tuple[int, ...]
+    """The sizes of the state's parts. Empty if observations show no discrete state."""
+    actions: int
+    """0 unless the actions are Discrete and count from 0."""
+    steps: int | None
+    """The most steps that an episode takes, where that is known. A wrapper may stretch it."""
+    clock: int = 0
+    """How many values the clock has, if the observation ends with one. Its last value terminates."""
+    offsets: tuple[int, ...] = ()
+    """What each part counts from, where that is not 0."""
+    features: Shapes = ()
+    feedback: Shapes = ()
+
+    @cached_property
+    def states(self) -> int:
+        return math.prod(self.shape)
+
+    @cached_property
+    def states_per_place(self) -> int:
+        """How many states share their first part, which says where the agent is."""
+        return math.prod(self.shape[1:])
+
+    @cached_property
+    def bare_states(self) -> int:
+        """How many states there are if a state is observed as its own number, and otherwise 0."""
+        return self.states if len(self.shape) == 1 and not self.offsets and not self.features else 0
+
+    @cached_property
+    def feature_entries(self) -> dict[str, range]:
+        """Where each feature lies when they are laid end to end."""
+        return _entries(self.features)
+
+    @cached_property
+    def feedback_entries(self) -> dict[str, range]:
+        return _entries(self.feedback)
+
+    @cached_property
+    def feature_count(self) -> int:
+        return sum(map(len, self.feature_entries.values()))
+
+    @property
+    def shown_count(self) -> int:
+        """How many numbers the features and the feedback have together."""
+        return self.feature_count + sum(map(len, self.feedback_entries.values()))
+
+    @cached_property
+    def width(self) -> int:
+        """How many numbers an observation has."""
+        return (self.states + self.feature_count if self.features else len(self.shape)) + bool(self.clock)
+
+    @property
+    def is_listable(self) -> bool:
+        """Whether there is a finite list of observations and actions."""
+        return bool(self.shape and self.actions and not self.features)
+
+    def observation_space(self) -> spaces.Space[Any]:
+        if self.features:
+            fits_in_memory(f"a one-hot observation of {self.states:,} states", 64 * self.width)
+            is_state = np.arange(self.width) < self.states
+            low, high = np.where(is_state, 0, -MAX_MAGNITUDE), np.where(is_state, 1, MAX_MAGNITUDE)
+            return spaces.Box(low, high, dtype=np.float64)
+        sizes = [*self.shape, self.clock] if self.clock else self.shape
+        return spaces.Discrete(sizes[0]) if len(sizes) == 1 else spaces.MultiDiscrete(list(sizes))
+
+    def observation(self, state: int, t: int, features: Floats) -> Any:
+        out = np.zeros(self.width, np.float64 if self.features else np.int64)
+        encode(out, state, t, features if self.features else None, self.shape, bool(self.clock))
+        if self.offsets:
+            out += self.offsets
+        return out if self.width > 1 else int(out[0])
+
+    def observations(self) -> Ints:
+        """Return every observation at which an agent acts, shape (times, states, parts)."""
+        times = (self.steps or 1) if self.clock else 1
+        fits_in_memory("a list of all observations", 16 * times * self.states * self.width)
+        out = np.zeros((self.width, times, self.states), np.int64)
+        t, state = np.indices((times, self.states))
+        encode(out, state, t, None, self.shape, bool(self.clock))
+        return np.asarray(np.moveaxis(out, 0, -1) + np.array(self.offsets or 0))
+
+    def read(self, observation: Any) -> tuple[int, int | None]:
+        """Return the state and the time, which is None if the observation shows no clock."""
+        bare = self.bare_states
+        parts = observation.tolist() if isinstance(observation, np.ndarray | np.generic) else observation
+        if type(parts) is int and 0 <= parts < bare:  # the two usual cases, spelt out for speed
+            return parts, None
+        if type(parts) is list and len(parts) == 2:
+            state, t = parts
+            if type(state) is type(t) is int and 0 <= state < bare and t >= 0:
+                return state, t
+        try:
+            return self._read_flat(list(parts)) if self.features else self._read_parts(parts)
+        except (TypeError, ValueError):
+            space = f"the {self.width} numbers of a one-hot state and features" if self.features else None
+            raise ValueError(f"observation {observation!r} is not in {space or self.observation_space()}") from None
+
+    def states_of(self, observations: Any) -> Ints:
+        """Return the state in each of a batch of observations."""
+        if self.features:
+            return np.asarray(observations[:, : self.states].argmax(axis=1))
+        parts = observations.reshape(len(observations), -1)[:, : len(self.shape)] - (self.offsets or 0)
+        return np.asarray(np.ravel_multi_index(tuple(parts.T), self.shape))
+
+    def features_in(self, observations: Any) -> Floats:
+        """Return the features of an observation, or of a batch, laid end to end."""
+        if not self.features:
+            return np.zeros(0)
+        return np.asarray(observations, np.float64)[..., self.states : self.width - bool(self.clock)]
+
+    def feedback_as_info(self, feedback: Floats) -> dict[str, Any]:
+        """Return feedback that lies end to end along the last axis as `info` has it: 0 and False where it is NaN."""
+        info: dict[str, Any] = {}
+        for name, shape in self.feedback:
+            entries = self.feedback_entries[name]
+            values = feedback[..., entries.start : entries.stop].reshape(*feedback.shape[:-1], *shape).copy()
+            info[name], info[f"{name}_mask"] = values, (is_revealed := values == values)
+            values[~is_revealed] = 0.0
+        return info
+
+    def feedback_in(self, info: dict[str, Any]) -> Floats:
+        """Return a step's feedback laid end to end, with NaN for what was not revealed."""
+        parts = [np.where(info[f"{name}_mask"], info[name], np.nan).ravel() for name, _ in self.feedback]
+        return np.concatenate([np.zeros(0), *parts])
+
+    def check_agrees_with(self, truth: "Layout") -> None:
+        for size in ("states", "actions", "steps"):
+            believed, true = getattr(self, size), getattr(truth, size)
+            if believed != true and None not in (believed, true):
+                raise ValueError(f"the agent was built for {believed:,} {size}, but this env has {true:,}")
+        if self.shape and (self.features, self.feedback) != (truth.features, truth.feedback):
+            believed, true = (dict(it.features + it.feedback) or "none" for it in (self, truth))
+            raise ValueError(f"the agent was built for the features and feedback {believed}, but this env has {true}")
+
+    def _read_flat(self, numbers: list[Any]) -> tuple[int, int | None]:
+        one_hot = numbers[: self.states]
+        if len(numbers) != self.width or sum(one_hot) != 1:
+            raise ValueError
+        return one_hot.index(1), int(numbers[-1]) if self.clock else None
+
+    def _read_parts(self, parts: Any) -> tuple[int, int | None]:
+        if not self.shape:
+            return 0, None
+        numbers = [operator.index(part) for part in (parts if np.ndim(parts) else [parts])]
+        has_time = len(numbers) == len(self.shape) + 1 and numbers[-1] >= 0
+        t = numbers.pop() if has_time else None
+        return int(np.ravel_multi_index(tuple(np.subtract(numbers, self.offsets or 0)), self.shape)), t
+
+
+def layout_of(env: Any, steps: int | None) -> Layout:
+    """Return what an env's spaces say."""
+    moves, seen = env.action_space, env.observation_space
+    actions = int(moves.n) if isinstance(moves, spaces.Discrete) and moves.start == 0 else 0
+    parts = [seen[it] for it in range(len(seen))] if isinstance(seen, spaces.Tuple | spaces.MultiDiscrete) else [seen]
+    discrete = [part for part in parts if isinstance(part, spaces.Discrete)]
+    if len(discrete) < len(parts):
+        return Layout((), actions, steps)
+    offsets = tuple(int(part.start) for part in discrete)
+    return Layout(tuple(int(part.n) for part in discrete), actions, steps, offsets=offsets if any(offsets) else ())
+
+
+def checked_action(action: Any, actions: int) -> int:
+    try:
+        if 0 <= (number := operator.index(action)) < actions:
+            return number
+    except TypeError:
+        pass
+    raise ValueError(f"action {action!r} is not a whole number from 0 to {actions - 1}")
+
+
+def _entries(shapes: Shapes) -> dict[str, range]:
+    entries, first = {}, 0
+    for name, shape in shapes:
+        entries[name] = range(first, first + math.prod(shape))
+        first += math.prod(shape)
+    return entries

@@ -1,0 +1,132 @@
+"""An MDP as a task: the one place where a table of transitions is sampled."""
+
+from array import array
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from wishful_gym.checks import Floats, fits_in_memory
+from wishful_gym.compiled import Stream, is_our_code
+from wishful_gym.fields import constant, metric
+from wishful_gym.mdp.model import MDP
+from wishful_gym.worlds.task import Task
+
+
+class TableTask(Task):
+    """Samples the very MDP that it publishes. A subclass calls `follow` in its `prepare`.
+
+    The members of a batch lie one after another, each with one more row, its last, which draws the first
+    state as if it were one more state with one action.
+    Tables are `array.array`s, which Python indexes three times as fast as NumPy's, and kernels as fast.
+    """
+
+    mdp: MDP = constant()
+    rows: int = constant()
+    slices: int = constant()
+    guide: Any = constant()
+    """For each row, and each equal slice of [0, 1), the first outcome that a chance in the slice can fall on."""
+    cumulative: Any = constant()
+    successors: Any = constant()
+    rewards: Any = constant()
+    ends: Any = constant()
+    amounts: Any = constant()
+    amount: Floats = metric()
+
+    def follow(self, mdp: MDP, *, clocked: bool = True, metrics: dict[str, Floats] | None = None) -> None:
+        """Take on the MDP's rules. `metrics` may name one amount for `info`, of shape (states, actions)."""
+        self.mdp, self.states, self.actions, self.steps, self.clocked = mdp, mdp.states, mdp.actions, mdp.steps, clocked
+        self.state_names, self.action_names = mdp.state_names, mdp.action_names
+        self._metric_names = list(metrics or ())
+
+        table, openers = mdp.outcomes, np.flatnonzero(mdp.start)
+        count, models = len(table.successors) + len(openers), table.models
+        fits_in_memory(f"sampling from {mdp}", 128 * count * models)
+        starts = np.append(table.starts, count)
+        opening = np.tile(mdp.start[openers, None], models)
+        cumulative = _cumulative(np.concatenate([table.probabilities, opening]), starts)
+        successors = np.tile(np.append(table.successors, openers)[:, None], models)
+        amounts = next(iter(metrics.values())).ravel()[table.rows, None] if metrics else table.outcome_rewards
+
+        self.rows = len(starts) - 1
+        self.slices = 1 << int(np.log2(max(2**12, 2 * cumulative.size) / (self.rows * models) + 1))
+        self.guide = _flat("I", _guide(cumulative, starts, self.slices))
+        self.cumulative, self.successors = _flat("d", cumulative.T), _flat("I", successors.T)
+        self.ends = _flat("B", mdp.terminal[successors].T)
+        self.rewards = _flat("d", np.concatenate([table.outcome_rewards, 0 * opening]).T)
+        self.amounts = _flat("d", np.concatenate([amounts, 0 * opening]).T) if metrics else self.rewards
+
+    def begin(self, rng: Stream) -> int:
+        return TableTask.move(self, self.states, 0, rng)[0]
+
+    def move(self, state: int, action: int, rng: Stream) -> tuple[int, float, bool]:
+        """Take the row's first outcome whose cumulative probability exceeds a chance."""
+        row, chance = self.batch_member * self.rows + state * self.actions + action, rng.random()
+        outcome = self.guide[row * self.slices + int(chance * self.slices)]
+        while self.cumulative[outcome] <= chance:
+            outcome += 1
+        self.amount[0] = self.amounts[outcome]
+        return self.successors[outcome], self.rewards[outcome], self.ends[outcome]
+
+    def checked(self, outcome: Any) -> tuple[int, float, bool]:
+        if self.moves_by_table:  # which was checked when it was made
+            return int(outcome[0]), float(outcome[1]), bool(outcome[2])
+        return Task.checked(self, outcome)
+
+    @property
+    def moves_by_table(self) -> bool:
+        return is_our_code(self.move)
+
+    def as_mdp(self) -> MDP:
+        return self.mdp
+
+    @property
+    def metric_entries(self) -> dict[str, int]:
+        entries = super().metric_entries
+        amount = entries.pop("amount")
+        return dict.fromkeys(self._metric_names, amount) | entries
+
+
+class RememberedSteps(dict[int, tuple[list[float], list[Any]]]):
+    """What `move` does in each row: the chances at which that changes, and between those its outcome and metrics.
+
+    A row is filled when it is first reached, by calling `move`. Looking it up takes Python a third of the time.
+    """
+
+    def __init__(self, task: TableTask) -> None:
+        self.task = task
+
+    def __missing__(self, row: int) -> tuple[list[float], list[Any]]:
+        task, bounds, steps = self.task, [0.0], []
+        first = task.guide[row * task.slices]
+        for upper in memoryview(task.cumulative)[first:]:
+            if upper > bounds[-1]:
+                rng: Any = SimpleNamespace(random=lambda: bounds[-1])
+                outcome = task.move(row // task.actions, row % task.actions, rng)
+                steps.append((outcome, {name: task.every_array.item(it) for name, it in task.metric_entries.items()}))
+                bounds.append(upper)
+            if upper == 1:
+                break
+        self[row] = bounds[1:], steps
+        return self[row]
+
+
+def _cumulative(probabilities: Floats, starts: Any) -> Floats:
+    """Return running totals within each row, shape (outcomes, models)."""
+    running = np.cumsum(np.concatenate([0 * probabilities[:1], probabilities]), axis=0)
+    before = np.repeat(running[starts[:-1]], np.diff(starts), axis=0)
+    after = np.repeat(running[starts[1:]], np.diff(starts), axis=0)
+    # Dividing by the row's total makes it end at exactly 1, so no chance can fall beyond it.
+    return np.asarray((running[1:] - before) / (after - before))
+
+
+def _guide(cumulative: Floats, starts: Any, slices: int) -> Any:
+    """Return, for each slice of each row of each model, how many outcomes end before the slice begins."""
+    rows, models = len(starts) - 1, cumulative.shape[1]
+    row = np.repeat(np.arange(rows), np.diff(starts))[:, None] + rows * np.arange(models)
+    first_slice_beyond = row * slices + np.ceil(cumulative * slices).astype(int)
+    return np.bincount(first_slice_beyond.ravel()).cumsum()
+
+
+def _flat(code: str, values: Any) -> "array[Any]":
+    return array(code, np.ascontiguousarray(values, code).tobytes())

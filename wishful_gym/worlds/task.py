@@ -1,0 +1,210 @@
+"""A world written as two plain methods, from which every way of stepping it is built."""
+
+import copy
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from wishful_gym import checks, fields
+from wishful_gym.checks import MAX_MAGNITUDE, Floats
+from wishful_gym.compiled import Stream, fill
+from wishful_gym.declared import Declared, View, complain
+from wishful_gym.mdp.model import MDP
+from wishful_gym.worlds.layout import Layout, Shapes, encode
+from wishful_gym.worlds.timeline import Bead, Past, Timeline
+
+RESERVED = {"subject", "trial", "episode", "t", "state", "action", "reward", "next_state", "terminated", "world"}
+BAD_OUTCOME = "returned {}, not the next state, the reward and whether the episode has ended"
+BAD_STATE = "returned the state {}, which is not a whole number from 0 to `states` - 1"
+BAD_REWARD = "returned the reward {}, which is not a finite number"
+NO_OFFER = "left no action on offer: `offered` is {}"
+
+
+class Task(Declared):
+    """The base of all worlds. Give it `states`, `actions` and `steps`, and define `begin` and `move`.
+
+    Declare numbers with `parameter`, hidden state with `table`, and what agents see with `feature` and `feedback`.
+    The three sizes may be class attributes or parameters, or be set in `prepare`, as may these:
+
+    - `reward_range`: the least and the greatest reward. `reward_values`: every reward that can be paid.
+    - `state_names`, `action_names`: labels for pictures and trial files.
+    - `clocked`: whether the observation ends with the time. The last step then terminates rather than truncates.
+    - `share_of`: the metric whose sum an episode's return is a share of.
+
+    `states` may also be a tuple of sizes. The observation then has a part for each, and a state is their flat index.
+    """
+
+    if TYPE_CHECKING:  # so that they are no fields, and subclasses may declare them as they like
+        states: Any = fields.constant()
+        actions: int = fields.constant()
+        steps: int = fields.constant()
+        offered: Floats = fields.constant()
+        reward_range: Sequence[float] | None = fields.constant()
+        reward_values: Sequence[float] | None = fields.constant()
+        state_names: Sequence[str] = fields.constant()
+        action_names: Sequence[str] = fields.constant()
+        clocked: bool = fields.constant()
+        share_of: str | None = fields.constant()
+    reward_range = reward_values = share_of = None
+    state_names = action_names = ()
+    clocked = False
+    why_no_mdp = "the task publishes no MDP; define `as_mdp`"
+
+    state_count: int = fields.constant()
+    state_sizes: tuple[int, ...] = fields.constant()
+
+    def begin(self, rng: Stream) -> int:
+        """Set up an episode, and return its first state. All tables and features are zero beforehand."""
+        return 0
+
+    def move(self, state: int, action: int, rng: Stream) -> tuple[int, float, bool]:
+        """Return the next state, the reward, and whether the episode has ended."""
+        raise NotImplementedError("a Task must define move(self, state, action, rng)")
+
+    def unoffered(self, state: int, action: int, rng: Stream) -> tuple[int, float, bool]:
+        """Stands in for `move` when the action is not on offer. By default nothing happens, and the reward is 0."""
+        return state, 0.0, False
+
+    def as_mdp(self) -> MDP | None:
+        """Return the same world as an MDP, for planners and exact scores, or None."""
+        return None
+
+    def draw(self, past: Past) -> Timeline:
+        """Describe the picture of the episode so far. Its lanes are the states or, if there is one, the actions."""
+        is_bandit = self.state_count == 1
+        lanes = [step.action if is_bandit else step.state for step in past.latest]
+        kinds = ["filled" if step.reward > 0 else "hollow" for step in past.latest]
+        last = f"   Last reward {past.latest[-1].reward:,.6g}" if past.latest else ""
+        shown = [name for name, _ in (*self._shapes("feature"), *self._shapes("feedback"))]
+        return Timeline(
+            heading=f"Step {past.length} of {self.steps}   Return {past.total:,.6g}{last}",
+            lanes=self.actions if is_bandit else self.state_count,
+            label=self.action_label if is_bandit else self.state_label,
+            beads=list(map(Bead, lanes, kinds)),
+            now=None if is_bandit else past.state,
+            steps=self.steps,
+            legend={"filled": "rewarded", "hollow": "not rewarded"},
+            captions=[f"{name}: {_spelt(getattr(self, name))}" for name in shown],
+        )
+
+    # What follows is called by the envs and the simulator, as plain Python or compiled.
+
+    def start_episode(self, rng: Stream) -> int:
+        fill(self.every_array, 0.0)
+        fill(self.every_feedback, math.nan)
+        fill(self.offered, 1.0)
+        state = self.begin(rng)
+        if state is None or not 0 <= state < self.state_count or state % 1:
+            complain("begin", BAD_STATE, state)
+        _check_offer("begin", self.offered)
+        return int(state)
+
+    def take_step(self, state: int, action: int, rng: Stream) -> tuple[int, float, bool]:
+        fill(self.every_feedback, math.nan)
+        if _is_offered(self.offered, action):
+            outcome = self.move(state, action, rng)
+        else:
+            fill(self.every_metric, 0.0)
+            outcome = self.unoffered(state, action, rng)
+        return self.checked(outcome)
+
+    def checked(self, outcome: Any) -> tuple[int, float, bool]:
+        if outcome is None or len(outcome) != 3:
+            complain("move", BAD_OUTCOME, outcome)
+        next_state, reward, ended = outcome
+        if next_state is None or not 0 <= next_state < self.state_count or next_state % 1:
+            complain("move", BAD_STATE, next_state)
+        if reward is None or not -MAX_MAGNITUDE <= reward <= MAX_MAGNITUDE:
+            complain("move", BAD_REWARD, reward)
+        if not ended:
+            _check_offer("move", self.offered)
+        return int(next_state), float(reward), bool(ended)
+
+    def write_observation(self, out: Any, state: int, t: int) -> None:
+        encode(out, state, t, self.every_feature, self.state_sizes, self.clocked)
+
+    # What follows describes the task.
+
+    def __post_init__(self) -> None:
+        self._take_keywords()
+        self._prepare()
+        name = type(self).__name__
+        for size in ("states", "actions", "steps"):
+            if not hasattr(self, size):
+                raise TypeError(f"{name} must say how many {size} it has, as in `{size} = 2`")
+        sizes = [checks.whole(f"{name}.states", size, 1) for size in np.ravel(self.states).tolist()]
+        checks.whole(f"{name}.states", math.prod(sizes), 1, 2**62)
+        checks.whole(f"{name}.actions", self.actions, 1)
+        checks.whole(f"{name}.steps", self.steps, 1, checks.MAX_STEPS)
+        vars(self).update(state_count=math.prod(sizes), state_sizes=tuple(sizes))
+        self._allocate()
+        self.has_offer = "offered" in dict(self._shapes("feature"))
+        self.has_feedback = bool(self._shapes("feedback"))
+        if "offered" in fields.arrays_of(type(self)) and not (self.has_offer and self.offered.shape == (self.actions,)):
+            raise TypeError(f'{name}.offered is reserved: declare it as feature("actions")')
+        for taken in RESERVED.intersection(dict(self._shapes("feature") + self._shapes("feedback"))):
+            raise TypeError(f"{name}.{taken} has the name of a trial file's own column: call it something else")
+        if self.share_of is not None:
+            checks.one_of(f"metric of {name}", self.share_of, self.metric_entries)
+        for labels, count in (("state_names", self.state_count), ("action_names", self.actions)):
+            if len(getattr(self, labels)):
+                checks.names(f"{name}.{labels}", getattr(self, labels), count)
+
+    @property
+    def layout(self) -> Layout:
+        clock = self.steps + 1 if self.clocked else 0
+        shown = {"features": self._shapes("feature"), "feedback": self._shapes("feedback")}
+        return Layout(self.state_sizes, int(self.actions), int(self.steps), clock, (), **shown)
+
+    @property
+    def metric_entries(self) -> dict[str, int]:
+        """Where each metric lies in `every_array`, by its name in `info`."""
+        return {name: self.array_views[name].start for name, _ in self._shapes("metric")}
+
+    def state_label(self, state: int) -> str:
+        return self.state_names[state] if len(self.state_names) else f"state {state}"
+
+    def action_label(self, action: int) -> str:
+        return self.action_names[action] if len(self.action_names) else f"action {action}"
+
+    def _shapes(self, role: str) -> Shapes:
+        declared = fields.arrays_of(type(self)).items()
+        return tuple((name, self.array_views[name].shape) for name, array in declared if array.role == role)
+
+    def _axis(self, array: str, axis: str | int) -> int:
+        return self.state_count if axis == "states" else super()._axis(array, axis)
+
+    def plan_views(self) -> dict[str, View]:
+        return {"offered": View(0, 0, (0,))} | super().plan_views()
+
+    def _change_parameter(self, name: str, value: Any) -> None:
+        raise AttributeError(
+            f"{type(self).__name__}.{name} is a parameter and cannot be set on the task. Set it on the env,"
+            " or if it changes within an episode, keep it in a table"
+        )
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """Return a copy that shares the parameters and the constants, which may be large and never change."""
+        twin, state = object.__new__(type(self)), self.__getstate__()
+        unchanging = {"_keywords", *self._keywords, *fields.constants_of(type(self))}
+        changing = {name: value for name, value in state.items() if name not in unchanging}
+        twin.__setstate__(state | copy.deepcopy(changing, memo))
+        return twin
+
+
+def _is_offered(offered: Any, action: int) -> bool:
+    if offered is None:
+        return True
+    return bool(offered[action])
+
+
+def _check_offer(method: str, offered: Any) -> None:
+    if offered is not None and not offered.any():
+        complain(method, NO_OFFER, offered.copy())
+
+
+def _spelt(numbers: Floats) -> str:
+    shown = ["?" if math.isnan(number) else f"{number:.4g}" for number in numbers.ravel()[:12].tolist()]
+    return "  ".join(shown) + "  ..." * (numbers.size > 12)
