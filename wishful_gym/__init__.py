@@ -11,19 +11,20 @@ import gymnasium
 __version__ = "0.1.0"
 
 WORLDS = {
-    "JobMarket-v0": "job_market:JobMarketEnv",
-    "SampledJobMarket-v0": "sampled_job_market:SampledJobMarketEnv",
-    "RewardWorld-v0": "reward_world:RewardWorldEnv",
-    "Lottery-v0": "lottery:LotteryEnv",
-    "Tabular-v0": "tabular:TabularEnv",
+    "JobMarket-v0": "job_market:JobMarket",
+    "SampledJobMarket-v0": "sampled_job_market:SampledJobMarket",
+    "RewardWorld-v0": "reward_world:RewardWorld",
+    "Lottery-v0": "lottery:Lottery",
+    "Tabular-v0": "tabular:Tabular",
 }
 
 for _id, _place in WORLDS.items():
+    _task = _place.partition(":")[2]
     # Our envs check their own input, for less than Gymnasium's default wrappers would cost.
     gymnasium.register(
         _id,
-        entry_point=f"wishful_gym.worlds.{_place}",
-        vector_entry_point=f"wishful_gym.worlds.{_place.partition(':')[0]}:VectorEnv",
+        entry_point=f"wishful_gym.envs:{_task}Env",
+        vector_entry_point=f"wishful_gym.envs:{_task}VectorEnv",
         order_enforce=False,
         disable_env_checker=True,
     )
@@ -32,6 +33,8 @@ if TYPE_CHECKING:
     from wishful_gym import agents as agents
     from wishful_gym import zoo as zoo
     from wishful_gym.agents.bridge.tabulating import as_policy as as_policy
+    from wishful_gym.agents.planners.beliefs import biased as biased
+    from wishful_gym.envs.registration import register as register
     from wishful_gym.envs.sb3 import make_sb3_vec_env as make_sb3_vec_env
     from wishful_gym.fitting.fit import fit as fit
     from wishful_gym.fitting.recovery import recover as recover
@@ -44,10 +47,14 @@ if TYPE_CHECKING:
     from wishful_gym.simulation.sampled import simulate as simulate
     from wishful_gym.sweeps.sweep import sweep as sweep
     from wishful_gym.worlds.sampled_job_market import sample_job_markets as sample_job_markets
+    from wishful_gym.worlds.task import Task as Task
 
 _MODULES = {"agents": "agents", "plots": "output.plots", "zoo": "zoo"}
 _HOMES = {
     "MDP": "mdp.model",
+    "Task": "worlds.task",
+    "register": "envs.registration",
+    "biased": "agents.planners.beliefs",
     "solve": "mdp.induction",
     "sample_job_markets": "worlds.sampled_job_market",
     "expected_return": "simulation.exact",

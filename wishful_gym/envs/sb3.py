@@ -6,28 +6,28 @@ import gymnasium as gym
 import numpy as np
 
 from wishful_gym import checks
-from wishful_gym.envs.vector import WorldVectorEnv
+from wishful_gym.envs.vector import TaskVectorEnv
 
 with checks.needing_extra("rl", "Stable-Baselines3"):
     from stable_baselines3.common.vec_env import VecEnv, VecMonitor
 
 
 def make_sb3_vec_env(env_id: str, n_envs: int = 1, *, seed: int | None = None, **keywords: Any) -> VecEnv:
-    """Return `n_envs` copies of one of our worlds as a monitored Stable-Baselines3 `VecEnv`."""
+    """Return `n_envs` copies of a world of ours, or a registered `Task`, as a monitored Stable-Baselines3 `VecEnv`."""
     envs = gym.make_vec(env_id, n_envs, "vector_entry_point", autoreset_mode="SameStep", **keywords)
-    if not isinstance(envs, WorldVectorEnv):
-        raise ValueError(f"{env_id} is not one of our worlds")
-    adapter = WorldVecEnv(envs)
+    if not isinstance(envs, TaskVectorEnv):
+        raise ValueError(f"{env_id} is not one of our worlds or a registered Task")
+    adapter = TaskVecEnv(envs)
     if seed is not None:
         adapter.seed(seed)
     return VecMonitor(adapter)
 
 
-class WorldVecEnv(VecEnv):
-    """Adapts a `WorldVectorEnv` that resets in the same step."""
+class TaskVecEnv(VecEnv):
+    """Adapts a `TaskVectorEnv` that resets in the same step."""
 
-    def __init__(self, envs: WorldVectorEnv) -> None:
-        self.envs, self._note = envs, envs.single.world.note
+    def __init__(self, envs: TaskVectorEnv) -> None:
+        self.envs = envs
         super().__init__(envs.num_envs, envs.single_observation_space, envs.single_action_space)
         self.metadata = {**self.metadata, "render_fps": envs.metadata["render_fps"]}
 
@@ -42,12 +42,14 @@ class WorldVecEnv(VecEnv):
 
     def step_wait(self) -> Any:
         observations, rewards, terminated, truncated, info = self.envs.step(self._actions)
-        key, dones = self._note, terminated | truncated
-        if key:
-            notes = np.where(dones, info["final_info"][key], info[key]) if "final_info" in info else info[key]
-            infos = [{key: note, "TimeLimit.truncated": False} for note in notes.tolist()]
-        else:
-            infos = [{"TimeLimit.truncated": False} for _ in range(self.num_envs)]
+        dones, final = terminated | truncated, info.get("final_info", {})
+        infos: list[dict[str, Any]] = [{"TimeLimit.truncated": False} for _ in range(self.num_envs)]
+        for key, values in info.items():
+            if not key.startswith(("_", "final_")):
+                if key in final:  # an episode's last step reports on that step, not on the reset
+                    values[dones] = final[key][dones]
+                for one, value in zip(infos, values.tolist() if values.ndim == 1 else values, strict=True):
+                    one[key] = value
         for index in np.flatnonzero(dones).tolist() if "final_obs" in info else ():
             infos[index]["terminal_observation"] = info["final_obs"][index]
             infos[index]["TimeLimit.truncated"] = bool(truncated[index])
@@ -60,10 +62,14 @@ class WorldVecEnv(VecEnv):
         return [getattr(self.envs.single, attr_name) for _ in self._get_indices(indices)]
 
     def set_attr(self, attr_name: str, value: Any, indices: Any = None) -> None:
-        raise AttributeError(f"cannot set {attr_name}: the copies share one world, fixed when it is made")
+        if indices is not None or attr_name not in self.envs.single.task.parameters():
+            raise AttributeError(f"cannot set {attr_name}: only a parameter can be set, and for all copies at once")
+        setattr(self.envs, attr_name, value)
 
     def env_method(self, method_name: str, *arguments: Any, indices: Any = None, **keywords: Any) -> list[Any]:
-        raise AttributeError(f"cannot call {method_name}: the copies are columns of one array, not objects")
+        if method_name != "action_masks":
+            raise AttributeError(f"cannot call {method_name}: the copies are rows of one array, not objects")
+        return list(self.envs.action_masks()[list(self._get_indices(indices))])
 
     def env_is_wrapped(self, wrapper_class: Any, indices: Any = None) -> list[bool]:
         return [False for _ in self._get_indices(indices)]

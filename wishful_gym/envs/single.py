@@ -1,166 +1,242 @@
-"""The Gymnasium env that every world shares."""
+"""The Gymnasium env that every task gets."""
 
-from collections import deque
-from collections.abc import Iterator
-from typing import Any, NamedTuple, NoReturn
+import copy
+import inspect
+import math
+from bisect import bisect_right
+from dataclasses import dataclass
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
-from wishful_gym import checks
-from wishful_gym.checks import Ints
-from wishful_gym.envs.drawing import MOST_COLUMNS, Bead, Frame, Timeline
-from wishful_gym.worlds.world import World, checked_action, draw_chances
+from wishful_gym import checks, fields
+from wishful_gym.checks import Bools
+from wishful_gym.compiled import BufferedStream, Stream, mix, next_step
+from wishful_gym.declared import MistakeError
+from wishful_gym.envs import drawing
+from wishful_gym.mdp.model import MDP
+from wishful_gym.worlds.layout import checked_action, ending
+from wishful_gym.worlds.table import RememberedSteps, TableTask
+from wishful_gym.worlds.task import Task
+from wishful_gym.worlds.timeline import Past
+from wishful_gym.worlds.world import TaskWorld, World
+
+MOST_OBSERVATIONS_KEPT = 10_000
 
 
-class Step(NamedTuple):
-    place: int
-    action: int
-    reward: float
-    note: float
+@dataclass(slots=True)
+class Progress:
+    """What changes at every step. It is kept apart because setting an attribute of the env itself is slow."""
+
+    state: int = -1
+    t: int = -1
+    is_running: bool = False
+    quick_actions: int = 0
+    """Actions below this need no further look. It is 0 unless an episode runs on the env's own luck."""
+    remembered: RememberedSteps | None = None
+    luck: int | None = None
+    """The key of the next step's draws, if the env follows the simulator's luck."""
 
 
-class Past:
-    """An episode's totals, and as many of its latest steps as a drawing shows."""
+class TaskEnv(gym.Env[Any, Any]):
+    """Steps a task in plain Python. It checks its own input, so it needs no wrapper to do so.
 
-    def __init__(self) -> None:
-        self.latest: deque[Step] = deque(maxlen=MOST_COLUMNS + 1)
-        self.length, self.total, self.notes = 0, 0.0, 0.0
-
-    def add(self, step: Step) -> None:
-        self.latest.append(step)
-        self.length, self.total, self.notes = self.length + 1, self.total + step.reward, self.notes + step.note
-
-
-class Scene(NamedTuple):
-    """An episode so far: all that is needed to draw it."""
-
-    place: int
-    marks: list[int]
-    past: Past
-
-
-class WorldEnv(gym.Env[Any, Any]):
-    """Steps a world by its rule. It checks its own input, so it needs no wrapper to do so."""
+    The task's parameters are attributes of the env. Setting one takes effect at once.
+    """
 
     metadata = {"render_modes": ["ansi", "rgb_array"], "render_fps": 4}  # noqa: RUF012
 
-    def __init__(self, world: World, render_mode: str | None = None) -> None:
+    def __init__(self, source: type[Task] | World, /, render_mode: str | None = None, **keywords: Any):
         if render_mode is not None:
             checks.one_of("render_mode", render_mode, self.metadata["render_modes"])
-        layout, rule = world.layout, world.rule
-        if rule is None or layout.steps is None or world.models != 1:
-            raise ValueError("an env needs one world, with a rule and a length; take one of a batch by index")
-        self.world, self.rule, self.render_mode = world, rule, render_mode
-        self.observation_space = layout.observation_space()
-        self.action_space = gym.spaces.Discrete(layout.actions)
+        self.render_mode = render_mode
+        self._now, self.past = Progress(), Past()
+        self._rng: Any = None
+        self._enter(source if isinstance(source, World) else _world(source, keywords))
+        self.observation_space = self.world.layout.observation_space()
+        self.action_space = gym.spaces.Discrete(self.world.layout.actions)
 
-        self._actions, self._steps, self._clocked = layout.actions, layout.steps, bool(layout.clock)
-        self._shows_marks, self._note = len(layout.shape) > 1, world.note
-        self._is_array = self._shows_marks or self._clocked
-        self._blanks: list[Ints] = []
-        self._move = rule.move
-        self._tables = self._tables_for_python()
-        self._chances: list[float] = []
-        self.luck: Iterator[list[float]] | None = None
-        """Lists of chances, each used from its end, to take in place of `np_random`'s."""
-        self._marks: list[int] = []
-        self._past = Past()
-        # Only the last step needs more than the bare rule, unless every step is kept for drawing.
-        self._eventful_from = 0 if render_mode else layout.steps
-        self._place = self._t = -1
-        self._running = False
+    @staticmethod
+    def signature_for(task: type[Task]) -> inspect.Signature:
+        mode = inspect.Parameter("render_mode", inspect.Parameter.KEYWORD_ONLY, default=None)
+        return inspect.Signature([*inspect.signature(task).parameters.values(), mode])
+
+    @property
+    def mdp(self) -> MDP:
+        if not self.world.has_mdp:
+            raise AttributeError(f"no exact model: {self.world.reason}")
+        return self.world.mdp
 
     @gym.Env.np_random.setter  # type: ignore[attr-defined, untyped-decorator]
     def np_random(self, generator: np.random.Generator) -> None:
-        self._np_random, self._np_random_seed, self._chances = generator, -1, []
+        self._np_random, self._np_random_seed, self._rng = generator, -1, BufferedStream(generator)
+
+    def follow(self, luck: int) -> None:
+        """Draw from now on as the simulator would from this key, and not from `np_random`."""
+        self._rng, self._now.luck = Stream([0]), luck
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        now = self._now
         if seed is not None:
             super().reset(seed=checks.whole("seed", seed))
-            self._chances = []
-        self._begin((self._chances or self._more_chances()).pop())
-        self._t, self._running = 0, True
+        if now.luck is not None:
+            self._rng.bits[0], now.luck = mix(now.luck), next_step(now.luck)
+        elif seed is not None or self._rng is None:
+            self._rng = BufferedStream(self.np_random)
+        try:
+            now.state = self.task.start_episode(self._rng)
+        except MistakeError as mistake:
+            raise mistake.naming(self.task) from None
+        now.t, now.is_running, now.quick_actions = 0, True, self._actions if now.luck is None else 0
+        now.remembered = self._remembered if getattr(self.task, "moves_by_table", False) else None
         if self.render_mode:
-            self._past = Past()
-        return self._observe(), {self._note: 0.0} if self._note else {}
+            self.past = Past(now.state)
+        observation = self._observation()
+        return observation if self._is_bare else observation.copy(), self._info()
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        if type(action) is not int or not 0 <= action < self._actions:
-            action = checked_action(action, self._actions)
-        if not self._running:
-            self._refuse(action)
-        chance, before = (self._chances or self._more_chances()).pop(), self._place
-        self._place, reward, note, ended = self._move(self._tables, 0, self._marks, before, action, chance)
-        self._t = t = self._t + 1
+        now, task = self._now, self.task
+        if type(action) is not int or not 0 <= action < now.quick_actions:
+            action = self._before_step(action)
+        if now.remembered is not None:
+            bounds, steps = now.remembered[now.state * self._actions + action]
+            outcome, info = steps[bisect_right(bounds, self._rng.random())]
+            info = info.copy()
+        else:
+            try:
+                if self._is_simple:
+                    outcome = task.move(now.state, action, self._rng)
+                else:
+                    outcome = task.take_step(now.state, action, self._rng)
+            except MistakeError as mistake:
+                raise mistake.naming(task) from None
+            info = {self._lone_metric: task.every_metric.item()} if self._lone_metric else self._info()
+        now.t = t = now.t + 1
+        try:  # A state that has been observed at this time before needs no check, and its observation only a copy.
+            state, reward, ended = outcome
+            now.state, observation = self._observed[t if self._clocked else 0][state]
+            reward = float(reward)
+        except (KeyError, TypeError, ValueError):
+            reward = math.nan
+        if reward - reward:  # which is 0 for a finite number
+            reward, ended, observation = self._check(outcome)
+        if not self._is_bare:
+            observation = observation.copy()
         if ended or t >= self._eventful_from:
-            return self._conclude(Step(before, action, reward, note), ended)
-        observation = self._observe() if self._is_array else self._place
-        return observation, reward, False, False, {self._note: note} if self._note else {}
+            return observation, reward, *self._after_step(action, reward, bool(ended)), info
+        return observation, reward, False, False, info
 
     def render(self) -> Any:
         if self.render_mode is None:
             gym.logger.warn("render() draws nothing unless the env is made with a render_mode")
             return None
-        if self._t < 0:
+        if self._now.t < 0:
             raise gym.error.ResetNeeded("render() was called before reset()")
-        return self.show(self.scene())
+        return drawing.rendered(self.task.draw(self.past), self.render_mode)
 
-    def scene(self) -> Scene:
-        return Scene(self._place, self._marks, self._past)
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in vars(self).get("_parameters", ()):
+            self._change_parameter(name, value)
+        elif name in vars(self).get("_derived", ()):
+            raise AttributeError(f"{name} follows from the env's keywords and cannot be set; make another env")
+        else:
+            super().__setattr__(name, value)
 
-    def show(self, scene: Scene) -> str | Frame:
-        timeline = self.timeline(scene)
-        return timeline.text() if self.render_mode == "ansi" else timeline.picture()
+    def _enter(self, world: World) -> None:
+        layout, task = world.layout, copy.deepcopy(world.task)
+        self.world, self.task = world, task
+        self._actions, self._clocked, self._is_bare = layout.actions, bool(layout.clock), layout.width == 1
+        self._is_simple = not (task.has_offer or task.has_feedback)
+        self._observed: dict[int, dict[int, tuple[int, Any]]] = {}  # by time and state
+        self._eventful_from = 0 if self.render_mode else layout.steps or 0
+        self._metrics = task.metric_entries
+        is_lone = self._is_simple and len(self._metrics) == 1 == np.size(task.every_metric)
+        self._lone_metric = next(iter(self._metrics)) if is_lone else None
+        self._remembered = RememberedSteps(task) if isinstance(task, TableTask) and not self.render_mode else None
+        self._now.remembered = None
+        self._parameters = task.parameters().keys() - {"mdp"}
+        self._derived = {"states", "actions", "steps", "salaries", "cells"} & vars(task).keys() - self._parameters
+        for name in self._parameters | self._derived:
+            vars(self)[name] = _unchangeable(getattr(task, name))
+        if task.has_offer:
+            self.action_masks = self._offered
 
-    def timeline(self, scene: Scene) -> Timeline:
-        """Describe how the episode so far is drawn. A world overrides this to use its own words."""
-        return Timeline(
-            heading=f"Step {scene.past.length} of {self._steps}   Return {scene.past.total:,.6g}",
-            lanes=self.world.layout.shape[0],
-            label="state {}".format,
-            beads=[Bead(step.place, "filled" if step.reward > 0 else "hollow") for step in scene.past.latest],
-            now=scene.place,
-            steps=self._steps,
-            legend={"filled": "rewarded", "hollow": "not rewarded"},
-        )
+    def _change_parameter(self, name: str, value: Any) -> None:
+        old, world = self.task, _world(type(self.task), self.task.parameters() | {name: value})
+        layout = world.layout
+        is_alike = world.task.array_views == old.array_views and layout.actions == self._actions
+        if not is_alike or layout.observation_space() != self.observation_space:
+            raise AttributeError(f"{name}={value!r} would change the env's spaces or tables; make another env")
+        if self._now.is_running and (layout.steps or 0) <= self._now.t:
+            raise AttributeError(f"{name}={value!r} would end the episode in the past; set it between episodes")
+        self._enter(world)
+        self.task.every_array[:] = old.every_array
+        for attribute in vars(old).keys() - vars(self.task).keys():  # what a task in plain Python has set on itself
+            vars(self.task)[attribute] = vars(old)[attribute]
+        if self.spec:
+            self.spec = copy.copy(self.spec)
+            self.spec.kwargs = self.spec.kwargs | {name: value}
 
-    def _tables_for_python(self) -> Any:
-        return tuple(part.tolist() if isinstance(part, np.ndarray) else part for part in self.rule.tables)
+    def _before_step(self, action: Any) -> int:
+        number, now = checked_action(action, self._actions), self._now
+        if not now.is_running:
+            when = "before reset()" if now.t < 0 else "after the episode ended; call reset()"
+            raise gym.error.ResetNeeded(f"step() was called {when}")
+        if now.luck is not None:
+            self._rng.bits[0], now.luck = mix(now.luck), next_step(now.luck)
+        return number
 
-    def _begin(self, chance: float) -> None:
-        self._place, self._marks = self.rule.begin(self._tables, 0, chance), [0] * self.rule.marks
+    def _check(self, outcome: Any) -> tuple[float, bool, Any]:
+        try:
+            self._now.state, reward, ended = self.task.checked(outcome)
+        except MistakeError as mistake:
+            raise mistake.naming(self.task) from None
+        return reward, ended, self._observation()
 
-    def _conclude(self, step: Step, ended: bool) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        if self.render_mode:
-            self._past.add(step)
-        out_of_time = self._t == self._steps
-        self._running = not (ended or out_of_time)
-        terminated = ended or (out_of_time and self._clocked)
-        info = {self._note: step.note} if self._note else {}
-        return self._observe(), step.reward, terminated, out_of_time and not terminated, info
-
-    def _refuse(self, action: Any) -> NoReturn:
-        checked_action(action, self._actions)
-        when = "before reset()" if self._t < 0 else "after the episode ended; call reset()"
-        raise gym.error.ResetNeeded(f"step() was called {when}")
-
-    def _observe(self) -> Any:
-        if not self._is_array:
-            return self._place
-        observation = (self._blanks or self._more_blanks()).pop()
-        observation[0] = self._place
-        if self._shows_marks:
-            observation[1 : 1 + len(self._marks)] = self._marks
-        if self._clocked:
-            observation[-1] = self._t
+    def _observation(self) -> Any:
+        """Return the observation of the present state and time. It is kept, so it must be copied."""
+        layout, state, t = self.world.layout, self._now.state, self._now.t
+        known = self._observed.get(t if self._clocked else 0, {})
+        if state in known:
+            return known[state][1]
+        observation = layout.observation(state, t, self.task.every_feature)
+        if not layout.features and len(known) * len(self._observed) + len(self._observed) < MOST_OBSERVATIONS_KEPT:
+            self._observed.setdefault(t if self._clocked else 0, known)[state] = state, observation
         return observation
 
-    def _more_blanks(self) -> list[Ints]:
-        """Stock up on observations, each to be handed out once: arrays cost half as much made in bulk."""
-        self._blanks = list(np.zeros((128, *(self.observation_space.shape or ())), np.int64))
-        return self._blanks
+    def _after_step(self, action: int, reward: float, ended: bool) -> tuple[bool, bool]:
+        now, task, layout = self._now, self.task, self.world.layout
+        if self.render_mode:
+            metrics = [(name, task.every_array.item(entry)) for name, entry in self._metrics.items()]
+            self.past.add(action, reward, now.state, metrics)
+        terminated, truncated = ending(ended, now.t, layout.steps or 0, layout.clock)
+        if terminated or truncated:
+            now.is_running, now.quick_actions = False, 0
+        return terminated, truncated
 
-    def _more_chances(self) -> list[float]:
-        self._chances = next(self.luck) if self.luck else draw_chances(self.np_random)
-        return self._chances
+    def _info(self) -> dict[str, Any]:
+        task = self.task
+        info: dict[str, Any] = {}
+        for name, entry in self._metrics.items():
+            info[name] = task.every_array.item(entry)
+        if task.has_feedback:
+            info |= self.world.layout.feedback_as_info(task.every_feedback)
+        if task.has_offer:
+            info["action_mask"] = self._offered().astype(np.int8)  # the type that `Discrete.sample` takes
+        return info
+
+    def _offered(self) -> Bools:
+        return np.asarray(self.task.offered != 0)
+
+
+def _world(task: type[Task], keywords: dict[str, Any]) -> World:
+    fields.check_keywords(task, keywords)
+    return TaskWorld(task(**keywords))
+
+
+def _unchangeable(value: Any) -> Any:
+    """Return a value that cannot be changed in place, since the task would not hear of that."""
+    if isinstance(value, np.ndarray):
+        return checks.read_only(value.view())
+    return tuple(map(_unchangeable, value)) if isinstance(value, list | tuple) else value

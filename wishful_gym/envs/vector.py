@@ -1,6 +1,5 @@
-"""Many copies of a world behind Gymnasium's vector interface, stepped in one compiled call."""
+"""Many copies of a task behind Gymnasium's vector interface, stepped in one compiled call."""
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,15 +9,17 @@ from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space
 
 from wishful_gym import checks, compiled
-from wishful_gym.checks import Bools, Ints
-from wishful_gym.envs.single import Past, Scene, Step, WorldEnv
-from wishful_gym.envs.vector_kernels import ENDED, PLACE, kernels
+from wishful_gym.checks import Bools, Floats, Ints
+from wishful_gym.declared import MistakeError
+from wishful_gym.envs import drawing, vector_kernels
+from wishful_gym.envs.single import TaskEnv
+from wishful_gym.envs.vector_kernels import RESTART, WAIT
+from wishful_gym.worlds.task import Task
+from wishful_gym.worlds.timeline import Past
 
-_INT64 = np.dtype(np.int64)
 
-
-class WorldVectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
-    """What `gym.make_vec` returns for each of our ids. Every array that it returns is new.
+class TaskVectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
+    """What `gym.make_vec` returns for a task. Every array that it returns is new.
 
     Args:
         autoreset_mode: an `AutoresetMode`, or its value or name.
@@ -28,16 +29,16 @@ class WorldVectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
 
     def __init__(
         self,
-        make_single: Callable[..., WorldEnv],
+        task: type[Task],
         num_envs: int = 1,
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
         max_episode_steps: int | None = None,
         **keywords: Any,
     ) -> None:
         self.num_envs = count = checks.whole("num_envs", num_envs, 1)
-        self.single = single = make_single(**keywords)
-        layout, rule = single.world.layout, single.rule
-        checks.fits_in_memory(f"{count:,} envs", count * (200 + rule.marks + 32 * len(layout.shape)))
+        self.single = single = TaskEnv(task, **keywords)
+        layout, block_size = single.world.layout, len(single.task.every_array)
+        checks.fits_in_memory(f"{count:,} envs", count * (200 + 8 * block_size + 32 * layout.width))
         if not isinstance(autoreset_mode, AutoresetMode):
             modes = {name: mode for mode in AutoresetMode for name in (mode.value, mode.name, mode.name.lower())}
             autoreset_mode = modes[checks.one_of("autoreset_mode", autoreset_mode, modes)]
@@ -47,101 +48,143 @@ class WorldVectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
         self.observation_space = batch_space(single.observation_space, count)
         self.action_space = batch_space(single.action_space, count)
 
-        steps = layout.steps or 0
+        self._time_limit = checks.MAX_STEPS
         if max_episode_steps not in (None, -1):  # Gymnasium spells "no limit" both ways
-            steps = min(steps, checks.whole("max_episode_steps", max_episode_steps, 1))
-        self._keys, self._status = np.zeros(count, np.uint64), np.zeros((3, count), np.uint32)
-        self._marks = np.zeros((count, rule.marks), np.uint8)
-        self._world = (rule.tables, self._keys, self._status, self._marks, layout.actions, steps, layout.clock)
-        self._shape = (count, *(single.observation_space.shape or ()))
-        self._note, self._note_mask = single.world.note, f"_{single.world.note}"
-        self._all = np.ones(count, bool)
-        self._same_step = autoreset_mode is AutoresetMode.SAME_STEP
+            self._time_limit = checks.whole("max_episode_steps", max_episode_steps, 1)
+        self._copies, self._blocks = vector_kernels.new_copies(count), np.zeros((count, block_size))
+        self._everyone = np.ones(count, bool)
         self._pasts = [Past() for _ in range(count if self.render_mode else 0)]
         self._blocked: str | None = "before reset()"
-        self._advance: compiled.Kernel = self._compile_and_advance
+        self._engine: Callable[..., int] | None = None
+        self._tasks: Any = None
 
     @gym.vector.VectorEnv.np_random.setter  # type: ignore[attr-defined, untyped-decorator]
     def np_random(self, generator: np.random.Generator) -> None:
         self._np_random, self._np_random_seed = generator, -1
-        self._draw_keys()
+        self._draw_luck()
 
     def reset(
         self, *, seed: int | Sequence[int | None] | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Ints, dict[str, Any]]:
-        chosen = self._reset_mask((options or {}).get("reset_mask", self._all))
+    ) -> tuple[Any, dict[str, Any]]:
+        chosen = self._reset_mask((options or {}).get("reset_mask", self._everyone))
         self._seed(seed, chosen)
-        self._restart(chosen, observations := np.empty(self._shape, _INT64))
+        self._take_current_rules()
+        observations = self._restart(chosen)
         self._blocked = self._waiting_for_reset()
-        return observations, self._info(np.zeros(self.num_envs), chosen)
+        return observations, self._info(chosen)
 
-    def step(self, actions: Any) -> tuple[Ints, Any, Bools, Bools, dict[str, Any]]:
-        count = self.num_envs
+    def step(self, actions: Any) -> tuple[Any, Floats, Bools, Bools, dict[str, Any]]:
         if self._blocked:
             raise gym.error.ResetNeeded(f"step() was called {self._blocked}")
-        if not (
-            type(actions) is np.ndarray
-            and actions.dtype is _INT64
-            and actions.shape == (count,)
-            and actions.strides == (8,)
-        ):
+        if type(actions) is not np.ndarray or actions.dtype != np.int64 or actions.shape != (self.num_envs,):
             actions = self._plain(actions)
-        before = self._status.copy() if self._pasts else None
-        observations, rewards, notes = np.empty(self._shape, _INT64), np.empty(count), np.empty(count)
-        terminated, truncated = np.empty(count, bool), np.empty(count, bool)
-        endings = self._advance(actions, observations, rewards, notes, terminated, truncated)
-        if endings < 0:
-            self._refuse(actions)
-        if before is not None:
-            self._remember(before, actions, rewards, notes)
-        info = {self._note: notes, self._note_mask: self._all.copy()} if self._note else {}
-        if endings:
-            self._end(terminated | truncated, observations, notes, info)
+        restarted = self._copies.orders == RESTART if self._pasts else None
+        endings, observations, rewards, terminated, truncated = self._advance(actions)
+        if restarted is not None:
+            self._remember(restarted, actions, rewards)
+        info = self._info(self._everyone)
+        if endings and self.autoreset_mode is AutoresetMode.SAME_STEP:
+            observations, info = self._restart_at_once(terminated | truncated, observations)
+        elif endings:
+            self._blocked = self._waiting_for_reset()
         return observations, rewards, terminated, truncated, info
+
+    def action_masks(self) -> Bools:
+        """Return which actions each copy has on offer."""
+        if not self.single.task.has_offer:
+            return np.ones((self.num_envs, self.single.task.actions), bool)
+        return np.asarray(self._arrays("offered") != 0)
 
     def render(self) -> Any:
         if self.render_mode is None:
             return tuple(self.single.render() for _ in range(self.num_envs))
-        scenes = map(Scene, self._status[PLACE].tolist(), self._marks.tolist(), self._pasts)
-        return tuple(map(self.single.show, scenes))
+        tasks = self._tasks if isinstance(self._tasks, list) else map(self.single.task.over, self._blocks)
+        timelines = [task.draw(past) for task, past in zip(tasks, self._pasts, strict=True)]
+        return tuple(drawing.rendered(timeline, self.render_mode) for timeline in timelines)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name[0] != "_" and "_tasks" in vars(self) and name in self.single.task.parameters():
+            setattr(self.single, name, value)
+            self._take_current_rules()
+        super().__setattr__(name, value)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_advance"}
+        return vars(self) | {"_engine": None, "_tasks": self._tasks if isinstance(self._tasks, list) else None}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _advance=self._compile_and_advance)
+    def _take_current_rules(self) -> None:
+        world, before = self.single.world, self._tasks
+        try:
+            self._engine, self._tasks = vector_kernels.engine(world, self._blocks)
+        except MistakeError as mistake:
+            raise mistake.naming(world.task) from None
+        if isinstance(before, list) and isinstance(self._tasks, list):  # plain tasks may keep more than tables
+            for old, new in zip(before, self._tasks, strict=True):
+                kept = vars(old).keys() - vars(new).keys() if old.parameters() != new.parameters() else vars(old)
+                vars(new).update({name: vars(old)[name] for name in kept if name not in new.array_views})
+        layout = world.layout
+        self._limits = (layout.actions, min(layout.steps or 0, self._time_limit), layout.clock)
+        self._metrics = world.task.metric_entries
 
-    def _end(self, ended: Bools, observations: Ints, notes: Any, info: dict[str, Any]) -> None:
-        if self._same_step:
-            final = np.full(self.num_envs, None)
-            final[ended] = np.fromiter(observations[ended], object, ended.sum())
-            info.update(final_obs=final, _final_obs=ended, _final_info=ended.copy())
-            info["final_info"] = self._info(np.where(ended, notes, 0.0), ended)
-            notes[ended] = 0
-            self._restart(ended, observations)
-        else:
-            self._blocked = self._waiting_for_reset()
+    def _advance(self, actions: Ints) -> tuple[int, Any, Floats, Bools, Bools]:
+        if self._engine is None:
+            self._take_current_rules()
+        assert self._engine
+        count, width = self.num_envs, self.single.world.layout.width
+        observations, rewards = np.empty((count, width), self.single_observation_space.dtype), np.empty(count)
+        terminated, truncated = np.empty(count, bool), np.empty(count, bool)
+        try:
+            endings = self._engine(
+                self._tasks, self._copies[:], self._limits, actions, observations, rewards, terminated, truncated
+            )
+        except MistakeError as mistake:
+            raise mistake.naming(self.single.task) from None
+        if endings < 0:
+            index = np.flatnonzero((actions < 0) | (actions >= self._limits[0]))[0]
+            last = self._limits[0] - 1
+            raise ValueError(f"action {actions[index]} of env {index} is not a whole number from 0 to {last}")
+        return endings, observations if width > 1 else observations.ravel(), rewards, terminated, truncated
+
+    def _restart(self, chosen: Bools) -> Any:
+        """Start new episodes in the chosen copies, and return everyone's observations."""
+        orders = self._copies.orders
+        others = orders[~chosen]
+        orders[:] = np.where(chosen, RESTART, WAIT)
+        observations = self._advance(np.zeros(self.num_envs, np.int64))[1]
+        orders[~chosen] = others
+        for index in np.flatnonzero(chosen) if self._pasts else ():
+            self._pasts[index] = Past(int(self._copies.states[index]))
+        return observations
+
+    def _restart_at_once(self, ended: Bools, observations: Any) -> tuple[Any, dict[str, Any]]:
+        final = np.full(self.num_envs, None)
+        final[ended] = np.fromiter(observations[ended], object, ended.sum())
+        info = {"final_obs": final, "_final_obs": ended, "final_info": self._info(ended), "_final_info": ended.copy()}
+        return self._restart(ended), self._info(self._everyone) | info
 
     def _waiting_for_reset(self) -> str | None:
-        if self.autoreset_mode is AutoresetMode.DISABLED and len(ended := np.flatnonzero(self._status[ENDED])):
+        if self.autoreset_mode is AutoresetMode.DISABLED and len(ended := np.flatnonzero(self._copies.orders)):
             return f"after env {ended[0]} ended; reset it with options={{'reset_mask': ...}}"
         return None
 
-    def _kernels(self) -> Any:
-        return kernels(self.single.rule.begin, self.single.rule.move)
+    def _arrays(self, name: str) -> Floats:
+        """Return a view of one declared array in every copy."""
+        view = self.single.task.array_views[name]
+        return self._blocks[:, view.start : view.stop].reshape(self.num_envs, *view.shape)
 
-    def _compile_and_advance(self, *arrays: Any) -> Any:
-        world = compiled.pinned(self._world)
-        self._advance = functools.partial(compiled.bind(self._kernels().advance, world, *arrays), world)
-        return self._advance(*arrays)
-
-    def _restart(self, chosen: Bools, observations: Ints) -> None:
-        self._kernels().restart(self._world, chosen, observations)
-        for index in np.flatnonzero(chosen) if self._pasts else ():
-            self._pasts[index] = Past()
-
-    def _info(self, notes: Any, mask: Bools) -> dict[str, Any]:
-        return {self._note: notes, self._note_mask: mask.copy()} if self._note else {}
+    def _info(self, about: Bools) -> dict[str, Any]:
+        task = self.single.task
+        info: dict[str, Any] = {}
+        for name, column in self._metrics.items():
+            info[name] = self._blocks[:, column].copy()
+        if task.has_feedback:
+            info |= self.single.world.layout.feedback_as_info(self._arrays("every_feedback"))
+        if task.has_offer:
+            info["action_mask"] = self.action_masks().astype(np.int8)
+        for name in tuple(info):
+            if about is not self._everyone:
+                info[name][~about] = 0
+            info["_" + name] = about.copy()
+        return info
 
     def _reset_mask(self, mask: Any) -> Bools:
         if not (isinstance(mask, np.ndarray) and mask.dtype == bool and mask.shape == (self.num_envs,)):
@@ -151,7 +194,7 @@ class WorldVectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
         return mask.copy()
 
     def _seed(self, seed: int | Sequence[int | None] | None, chosen: Bools) -> None:
-        """Give env i the stream of seed + i, or of seed[i]. An env without a seed goes on with its own."""
+        """Give env i the luck of seed + i, or of seed[i]. An env without a seed goes on with its own."""
         count = self.num_envs
         seeded, numbers = np.zeros(count, bool), np.zeros(count, np.uint64)
         if isinstance(seed, Sequence | np.ndarray):
@@ -163,29 +206,25 @@ class WorldVectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
             super().reset(seed=checks.whole("seed", seed))
             seeded[:], numbers[:] = True, np.uint64(int(seed) % 2**64) + np.arange(count, dtype=np.uint64)
         if self._blocked == "before reset()":
-            self._draw_keys()
+            self._draw_luck()
         seeded &= chosen
-        self._keys[seeded] = compiled.substream(numbers[seeded], 0)
+        self._copies.luck[seeded] = compiled.next_step(compiled.substream(numbers[seeded], 0))
 
-    def _draw_keys(self) -> None:
-        self._keys[:] = self.np_random.integers(2**64, size=self.num_envs, dtype=np.uint64)
+    def _draw_luck(self) -> None:
+        self._copies.luck[:] = self.np_random.integers(2**64, size=self.num_envs, dtype=np.uint64)
 
     def _plain(self, actions: Any) -> Ints:
         given = np.asarray(actions)
         if given.shape != (self.num_envs,) or given.dtype.kind not in "iub":
             found = f"{given.dtype} of shape {given.shape}"
             raise ValueError(f"actions must be whole numbers of shape ({self.num_envs},), not {found}")
-        return np.array(given, _INT64)
+        return np.array(given, np.int64)
 
-    def _refuse(self, actions: Ints) -> None:
-        count = self.single.world.layout.actions
-        index = np.flatnonzero((actions < 0) | (actions >= count))[0]
-        raise ValueError(f"action {actions[index]} of env {index} is not a whole number from 0 to {count - 1}")
-
-    def _remember(self, before: Any, actions: Ints, rewards: Any, notes: Any) -> None:
-        steps = map(Step, before[PLACE].tolist(), actions.tolist(), rewards.tolist(), notes.tolist())
-        for index, step in enumerate(steps):
-            if before[ENDED, index]:
-                self._pasts[index] = Past()
+    def _remember(self, restarted: Bools, actions: Ints, rewards: Floats) -> None:
+        info, states = self._info(self._everyone), self._copies.states.tolist()
+        for index, past in enumerate(self._pasts):
+            if restarted[index]:
+                self._pasts[index] = Past(states[index])
             else:
-                self._pasts[index].add(step)
+                metrics = [(name, info[name][index]) for name in self._metrics]
+                past.add(int(actions[index]), float(rewards[index]), states[index], metrics)

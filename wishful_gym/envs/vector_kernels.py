@@ -1,100 +1,121 @@
-"""The compiled loops that reset and step many copies of a world.
+"""The loop that resets and steps many copies of a task. It runs compiled or, if the task cannot be, as it stands."""
 
-Each copy has its own random stream, so that resetting one disturbs no other.
-"""
-
-import functools
+import copy
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from wishful_gym import compiled
-from wishful_gym.compiled import skip, uniform
+from wishful_gym.checks import Bools, Floats, Ints
+from wishful_gym.compiled import Stream, copy_in, mix, next_step, unowned
+from wishful_gym.worlds.layout import ending
+from wishful_gym.worlds.task import Task
+from wishful_gym.worlds.world import World
 
-PLACE, TIME, ENDED = range(3)  # the rows of `status`, which has a column for each copy
-TILE = 512  # copies that go through all stages of a step together, while they are in the fastest cache
+STEP, RESTART, WAIT = range(3)  # what a copy does at the next call
+TRIAL_STEPS = 100
 
 
-class Kernels(NamedTuple):
-    restart: compiled.Kernel
-    advance: compiled.Kernel
+class Copies(NamedTuple):
+    """Where each copy of the task stands. Each has its own luck, so that resetting one disturbs no other."""
+
+    luck: Any
+    """The key of each copy's next step."""
+    bits: Any
+    states: Ints
+    times: Ints
+    orders: Ints
 
 
-def observe(out: Any, places: Any, marks: Any, times: Any, clocked: bool) -> None:
-    """Write observations into a flat array: the place, any marks that are shown, and perhaps the time."""
-    width = len(out) // len(places)
-    if width == 1:
-        for index in range(len(places)):
-            out[index] = places[index]
-    elif width == 2 and clocked:  # the usual case, spelt out so that it vectorises
-        for index in range(len(places)):
-            out[2 * index], out[2 * index + 1] = places[index], times[index]
+def advance(
+    tasks: Any,
+    copies: tuple[Any, ...],
+    limits: tuple[int, int, int],
+    actions: Ints,
+    observations: Any,
+    rewards: Floats,
+    terminated: Bools,
+    truncated: Bools,
+) -> int:
+    """Carry out each copy's order, and count the episodes that end. If an action is bad, return -1 instead.
+
+    Each job has a loop to itself, so that all but the task's own rules are vectorised.
+    """
+    tasks, copies, observations = unowned((tasks, copies, observations))
+    luck, bits, states, times, orders = copies
+    action_count, steps, clock = limits
+    lanes, bad_actions, restarts, endings = len(actions), 0, 0, 0
+    for lane in range(lanes):
+        bad_actions += (actions[lane] < 0) | (actions[lane] >= action_count)
+    if bad_actions:
+        return -1
+
+    for lane in range(lanes):
+        bits[lane] = mix(luck[lane])
+        luck[lane] = luck[lane] if orders[lane] == WAIT else next_step(luck[lane])
+        times[lane] += orders[lane] == STEP
+        restarts += orders[lane] == RESTART
+    for lane in range(lanes):
+        if orders[lane] == STEP:
+            outcome = copy_in(tasks, lane).take_step(int(states[lane]), int(actions[lane]), Stream(bits, lane))
+            states[lane], rewards[lane], terminated[lane] = outcome
+    for lane in range(lanes if restarts else 0):
+        if orders[lane] == RESTART:
+            states[lane] = copy_in(tasks, lane).start_episode(Stream(bits, lane))
+            times[lane], rewards[lane], terminated[lane] = 0, 0.0, False
+    for lane in range(lanes):
+        copy_in(tasks, lane).write_observation(observations[lane], states[lane], times[lane])
+    for lane in range(lanes):
+        terminated[lane], truncated[lane] = ending(terminated[lane], times[lane], steps, clock)
+        is_over = terminated[lane] | truncated[lane]
+        orders[lane] = RESTART if is_over else STEP
+        endings += is_over
+    return endings
+
+
+def engine(world: World, blocks: Floats) -> tuple[Callable[..., int], Any]:
+    """Return `advance` for the world's task as it is now, and the `tasks` to call it with."""
+    task = world.task
+    try:
+        packed = compiled.Packed(task, "start_episode", "take_step", "write_observation")
+    except compiled.CannotCompileError as error:
+        compiled.explain([task], error)
     else:
-        for index in range(len(places)):
-            row = out[index * width : (index + 1) * width]
-            row[0], row[-1] = places[index], times[index]
-            for mark in range(width - 1 - clocked):
-                row[1 + mark] = marks[index, mark]
+        kernel = compiled.kernel(advance, copy_in=packed.copy_in)
+        if compiled.is_faithful(
+            kernel,
+            [task],
+            lambda: _trial(world, plainly, lambda rows: plain_copies(task, rows)),
+            lambda: _trial(world, kernel, packed.lanes),
+        ):
+            return kernel, packed.lanes(blocks)
+    return plainly, plain_copies(task, blocks)
 
 
-@functools.cache
-def kernels(begin: Callable[..., Any], move: Callable[..., Any]) -> Kernels:
-    rule = compiled.Parts(f"{move.__module__}.{move.__name__}", begin=begin, move=move)
+def plainly(*arguments: Any) -> int:
+    with np.errstate(over="ignore"):  # random streams wrap around on purpose
+        return advance(*arguments)
 
-    def start(world: Any, index: int) -> None:
-        tables, keys, status, marks = world[:4]
-        status[PLACE, index] = rule.begin(tables, 0, uniform(keys[index], 0))
-        keys[index], status[TIME, index], status[ENDED, index] = skip(keys[index]), 0, False
-        for mark in range(marks.shape[1]):
-            marks[index, mark] = 0
 
-    shared = compiled.Parts("start", start=start)
+def plain_copies(task: Task, blocks: Floats) -> list[Task]:
+    return [copy.deepcopy(task).over(block) for block in blocks]
 
-    def restart(world: Any, chosen: Any, observations: Any) -> None:
-        _, _, status, marks, _, _, clock = world
-        for index in range(len(chosen)):
-            if chosen[index]:
-                shared.start(world, index)
-        observe(observations.reshape(-1), status[PLACE], marks, status[TIME], clock > 0)
 
-    def advance(
-        world: Any, actions: Any, observations: Any, rewards: Any, notes: Any, terminated: Any, truncated: Any
-    ) -> int:
-        """Step each copy and count those that end, or return -1 and change nothing if an action is bad."""
-        tables, keys, status, marks, action_count, steps, clock = world
-        bad = 0
-        for index in range(len(actions)):
-            bad += int(np.uint64(actions[index]) >= np.uint64(action_count))
-        if bad:
-            return -1
-        endings, width, flat = 0, observations.size // len(actions), observations.reshape(-1)
-        for first in range(0, len(actions), TILE):
-            tile = slice(first, min(first + TILE, len(actions)))
-            places, times, were_over = status[PLACE][tile], status[TIME][tile], status[ENDED][tile]
-            own_keys, own_marks, taken = keys[tile], marks[tile], actions[tile]
-            paid, noted, ended, cut_short = rewards[tile], notes[tile], terminated[tile], truncated[tile]
+def new_copies(count: int) -> Copies:
+    luck, bits = np.zeros((2, count), np.uint64)
+    return Copies(luck, bits, np.zeros(count, np.int64), np.zeros(count, np.int32), np.full(count, RESTART, np.int8))
 
-            # Only the rule cannot be vectorised, so it gets a loop to itself. Its chances wait in `paid`.
-            restarts = 0
-            for index in range(len(taken)):
-                paid[index], own_keys[index] = uniform(own_keys[index], 0), skip(own_keys[index])
-                times[index] += 1
-                restarts += were_over[index]
-            for index in range(len(taken)):
-                places[index], paid[index], noted[index], ended[index] = rule.move(
-                    tables, 0, own_marks[index], places[index], taken[index], paid[index]
-                )
-            for index in range(len(taken) if restarts else 0):
-                if were_over[index]:
-                    shared.start(world, first + index)
-                    paid[index], noted[index], ended[index] = 0.0, 0.0, False
-            for index in range(len(taken)):
-                were_over[index] = over = ended[index] | (times[index] == steps)
-                ended[index] |= over & (times[index] == clock - 1)
-                cut_short[index] = over & (not ended[index])
-                endings += over
-            observe(flat[tile.start * width : tile.stop * width], places, own_marks, times, clock > 0)
-        return endings
 
-    return Kernels(compiled.kernel(restart, rule), compiled.kernel(advance, rule, release_gil=False))
+def _trial(world: World, step: Callable[..., int], tasks_over: Callable[[Floats], Any]) -> list[Any]:
+    """Return all that a few copies do in a short run with random actions."""
+    layout, count = world.layout, 4
+    blocks, copies = np.zeros((count, len(world.task.every_array))), new_copies(count)
+    copies.luck[:] = mix(np.arange(count, dtype=np.uint64))
+    tasks, limits, seen = tasks_over(blocks), (layout.actions, layout.steps, layout.clock), []
+    for actions in np.random.default_rng(0).integers(layout.actions, size=(TRIAL_STEPS, count)):
+        observations = np.empty((count, layout.width), np.float64 if layout.features else np.int64)
+        outputs = observations, np.empty(count), np.empty(count, bool), np.empty(count, bool)
+        step(tasks, tuple(copies), limits, actions, *outputs)
+        seen.append(np.column_stack([*outputs, blocks[:, :1000]]))
+    return [np.array(seen)]
