@@ -204,7 +204,6 @@ def test_agents_that_use_the_global_generators_are_repeatable():
     state = random.getstate()
     for agent in (Plain(), Compiled(BANDIT)):
         first, second = (wg.simulate(agent, BANDIT, runs=20, record=True) for _ in range(2))
-        assert first.compiled == isinstance(agent, Learner)
         np.testing.assert_array_equal(first.returns, second.returns)
         assert len({run["action"].tobytes() for run in first.recorded}) == 20
     assert random.getstate() == state

@@ -1,92 +1,69 @@
 """What every agent is: action probabilities, plus an update if it learns."""
 
-import copy
-from collections.abc import Callable
-from dataclasses import KW_ONLY, InitVar, dataclass
-from typing import Any, NamedTuple, Self, dataclass_transform
+import functools
+import hashlib
+import pickle
+from contextlib import nullcontext
+from dataclasses import InitVar, field
+from typing import Any, Self
 
 import numpy as np
 
-from wishful_gym import checks, compiled
+from wishful_gym import checks, compiled, fields
 from wishful_gym.agents import saving
+from wishful_gym.agents.choosing import check_probabilities, pick
 from wishful_gym.checks import Floats
-from wishful_gym.fields import constant, parameters_of, table
+from wishful_gym.declared import Declared, MistakeError
 from wishful_gym.mdp.model import MDP
+from wishful_gym.seeding import global_generators
 from wishful_gym.storage import PathLike
-from wishful_gym.worlds.world import World, draw_chances, world_of
+from wishful_gym.worlds.world import World, world_of
 from wishful_gym.wrappers import Env
 
 
-class Mind(NamedTuple):
-    """An agent as compiled loops take it. Its `parts` are these functions:
-
-    assemble(*fixed, tables, actions) -> me
-    choose(me, state, t, model, chance, out) -> action
-    update(me, state, action, reward, next_state, terminated)
-    information(me) -> float
-    """
-
-    parts: compiled.Parts
-    fixed: tuple[Any, ...]
-    tables: tuple[Floats, ...]
-    """The arrays that `update` writes to."""
-
-    def own_memory(self) -> tuple[Floats, tuple[Floats, ...]]:
-        """Return a copy of the tables for one thread: as one flat array, and as views of it."""
-        memory = compiled.scratch(np.concatenate([np.zeros(0), *(table.ravel() for table in self.tables)]))
-        pieces = np.split(memory, np.cumsum([table.size for table in self.tables], dtype=int))
-        return memory, tuple(piece.reshape(table.shape) for piece, table in zip(pieces, self.tables, strict=False))
-
-
-def pick(probabilities: Any, chance: float) -> int:
-    """Return the action on which a chance in [0, 1) falls. Rounding never selects an impossible one."""
-    total = 0.0
-    for action in range(len(probabilities)):
-        total += probabilities[action]
-    target, running, passed = chance * total, 0.0, 0
-    for action in range(len(probabilities) - 1):
-        running += probabilities[action]
-        passed += running <= target
-    return passed
-
-
-@dataclass_transform(kw_only_default=True, eq_default=False, field_specifiers=(table, constant))
-@dataclass(eq=False)
-class Agent:
+class Agent(Declared):
     """The base of all agents. A subclass is a dataclass whose fields are its keywords.
 
     Define `action_probabilities`, and `step` and `forget` if the agent learns. Subclass `Learner` instead
-    to have it compiled.
+    to have it compiled, or `BasePlanner` to have it scored exactly.
 
     Args:
         env: the env, or MDP, that the agent believes it lives in.
         seed: fixes the agent's own choices. It shares no random numbers with an env given the same seed.
     """
 
-    env: InitVar[Env | MDP | World]
-    _: KW_ONLY
+    env: InitVar[Env | MDP | World] = field(kw_only=False)
     seed: int | None = None
 
     def __init_subclass__(cls) -> None:
-        dataclass(cls, kw_only=True, eq=False)
-        if "action_probabilities" in vars(cls) and "act" not in vars(cls) and not compiled.is_ours(cls):
+        super().__init_subclass__()
+        is_users = not compiled.is_our_code(vars(cls).get("action_probabilities"))
+        if "action_probabilities" in vars(cls) and "act" not in vars(cls) and is_users:
             cls.act = Agent.act  # type: ignore[method-assign]  # no shortcut may bypass the override
 
     def __post_init__(self, env: Env | MDP | World) -> None:
-        for name, declaration in parameters_of(type(self)).items():
-            value = declaration.checked(name, getattr(self, name))
-            vars(self)[name] = copy.deepcopy(value)
+        self._take_keywords()
         self.world = world_of(env)
-        if not self.world.layout.actions:
-            raise ValueError(f"{type(self).__name__} needs an env with Discrete actions that count from 0")
         self.states, self.actions = self.world.layout.states, self.world.layout.actions
-        self._read, self._bare_states = self.world.layout.read, self.world.layout.bare_states
+        if not self.actions:
+            raise ValueError(f"{type(self).__name__} needs an env with Discrete actions that count from 0")
+        self._generator = np.random.default_rng(0)
         self.reseed(self.seed)
-        self.prepare()
-        self.forget()
+        self._machinery = {*vars(self), "_machinery", "_birth", "_is_prepared"}
+        with nullcontext() if self.seed is None else global_generators(self.seed):
+            self._prepare()
+            self.forget()
+        self._note_birth()
 
-    def prepare(self) -> None:
-        """Work out, once, whatever follows from the parameters and the world."""
+    @functools.cached_property
+    def mdp(self) -> MDP:
+        """The MDP that the agent believes it lives in."""
+        return self.world.mdp
+
+    @functools.cached_property
+    def rng(self) -> Any:
+        """The agent's own NumPy `Generator`, which follows its seed. A `Learner`'s is that of a `Task`."""
+        return self._generator
 
     def forget(self) -> None:
         """Return to the state of a newborn agent."""
@@ -94,8 +71,13 @@ class Agent:
     def reseed(self, seed: int | None) -> None:
         """Start the agent's random numbers afresh."""
         vars(self)["seed"] = None if seed is None else checks.whole("seed", seed)
-        self._generator = np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=[2]))
-        self._chances: list[float] = []
+        sequence = np.random.SeedSequence(self.seed, spawn_key=[2])
+        self._generator.bit_generator.state = np.random.PCG64(sequence).state
+        self._choices: Any = compiled.BufferedStream(self._generator)
+
+    def follow(self, key: int) -> None:
+        """Choose from now on by the chances that the compiled simulator would draw from this key."""
+        self._choices = compiled.OneDrawAStep(key)
 
     def action_probabilities(self, observation: Any, t: int | None = None) -> Floats:
         """Return the probability of each action. `t` gives the time where the observation does not."""
@@ -113,8 +95,9 @@ class Agent:
         next_observation: Any,
         terminated: bool = False,
         truncated: bool = False,
+        info: dict[str, Any] | None = None,
     ) -> None:
-        """Take in what followed an action."""
+        """Take in what followed an action. `info` is needed only by an agent that uses the world's feedback."""
 
     def predict(
         self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = False
@@ -125,25 +108,14 @@ class Agent:
         each env's steps since its `episode_start`.
         """
         given = np.asarray(observation)
-        one = self.world.layout.observation_space().shape if self.world.layout.shape else given.shape[-1:]
-        starts = None if episode_start is None else np.atleast_1d(episode_start)
-        batched = given.shape not in (one, ()) or (
-            given.ndim == 1 and starts is not None and starts.shape == one != (1,)
-        )
-        rows = given if batched else given[None]
+        starts = None if episode_start is None else np.atleast_1d(episode_start).astype(bool)
+        is_batch = self._is_batch(given, starts)
+        rows = given if is_batch else given[None]
         times = np.zeros(len(rows), int) if state is None else np.array(state[0])
         if starts is not None:
-            times[starts.astype(bool)] = 0
-        actions = np.array([self._draw(self._probabilities_at(*pair)) for pair in zip(rows, times, strict=True)])
-        return actions if batched else actions.reshape(()), (times + 1,)
-
-    def parameters(self) -> dict[str, Any]:
-        """Return the keywords that the agent was built with, `seed` aside."""
-        return {name: getattr(self, name) for name in parameters_of(type(self))}
-
-    def mind(self, steps: int) -> Mind | None:
-        """Return the agent in the form that compiled loops take, or None if only Python can run it."""
-        return None
+            times[starts] = 0
+        actions = np.array([self._draw(self._probabilities_at(row, t)) for row, t in zip(rows, times, strict=True)])
+        return actions if is_batch else actions.reshape(()), (times + 1,)
 
     def save(self, path: PathLike) -> None:
         """Write the agent, with all that it has learnt and its place in its random stream."""
@@ -157,37 +129,58 @@ class Agent:
             agent.world.layout.check_agrees_with(world_of(env).layout)
         return agent
 
+    def remembered(self) -> dict[str, Any]:
+        """Return the attributes that its keywords and its world do not settle."""
+        settled = self._machinery | {*self._keywords, *fields.constants_of(type(self))}
+        own = {name: value for name, value in vars(self).items() if name not in settled}
+        return {name: value for name, value in own.items() if not self._is_ours_to_give(name, value)}
+
+    def is_newborn(self) -> bool:
+        """Whether its memory is surely as `forget` left it. Each run of a simulation then has a birth of its own."""
+        return self._birth is not None and self._birth == self._digest_of_memory()
+
+    def has_own(self, *methods: str) -> bool:
+        """Whether a user has replaced any of these methods, so that our shortcuts would not match it."""
+        return not all(compiled.is_our_code(getattr(self, method)) for method in methods)
+
     def __setattr__(self, name: str, value: Any) -> None:
-        if "world" in vars(self) and name in parameters_of(type(self)):
-            value = parameters_of(type(self))[name].checked(name, value)
-            vars(self)[name], previous = value, getattr(self, name)
-            try:
-                self._parameter_changed(name)
-            except Exception:
-                vars(self)[name] = previous
-                raise
-        elif name == "seed" and "world" in vars(self):
+        if name == "seed" and "world" in vars(self):
             self.reseed(value)
         else:
-            vars(self)[name] = value
+            super().__setattr__(name, value)
 
-    def _parameter_changed(self, name: str) -> None:
-        self.prepare()
+    def _change_parameter(self, name: str, value: Any) -> None:
+        vars(self).update(vars(self.with_keywords({name: value})))
+
+    def _is_ours_to_give(self, name: str, value: Any) -> bool:
+        return (name == "mdp" and isinstance(value, MDP)) or (name == "rng" and value is self._generator)
+
+    def _note_birth(self) -> None:
+        self._birth = self._digest_of_memory()
+
+    def _digest_of_memory(self) -> bytes | None:
+        try:
+            return hashlib.sha256(pickle.dumps(self.remembered())).digest()
+        except (pickle.PicklingError, TypeError, AttributeError):
+            return None
+
+    def _is_batch(self, given: np.ndarray, starts: Any) -> bool:
+        layout = self.world.layout
+        shape_of_one = layout.observation_space().shape if layout.shape else given.shape[-1:]
+        if given.shape not in (shape_of_one, ()):
+            return True
+        # One (state, time) and the states of two envs look alike, but for the number of episode starts.
+        return given.ndim == 1 and starts is not None and len(starts) == len(given) > 1
 
     def _probabilities_at(self, observation: Any, steps_taken: int) -> Floats:
         return self.action_probabilities(observation)
 
     def _draw(self, probabilities: Any) -> int:
-        listed = np.asarray(probabilities, float).tolist()
-        if np.shape(probabilities) != (self.actions,) or not (min(listed) >= 0 and abs(sum(listed) - 1) < 1e-6):
+        listed = np.asarray(probabilities, float)
+        if listed.shape != (self.actions,):
             raise ValueError(f"{type(self).__name__} gave {listed} as the probabilities of {self.actions} actions")
-        return pick(listed, (self._chances or self._more_chances()).pop())
-
-    def _more_chances(self) -> list[float]:
-        self._chances += draw_chances(self._generator)
-        return self._chances
-
-    def _overrides(self, *methods: str) -> bool:
-        """Whether a user has replaced any of these methods, so that our compiled forms would not match."""
-        found: list[Callable[..., Any]] = [getattr(self, method) for method in methods]
-        return not all(map(compiled.is_ours, found))
+        try:
+            check_probabilities(listed, "action_probabilities")
+        except MistakeError as mistake:
+            raise mistake.naming(self) from None
+        return pick(listed.tolist(), self._choices.random())

@@ -7,39 +7,18 @@ import numpy as np
 from numpy import ndarray
 from numpy.typing import ArrayLike
 
-from wishful_gym import checks, compiled
-from wishful_gym.agents.base import Agent, Mind
+from wishful_gym import checks
+from wishful_gym.agents.base import Agent
+from wishful_gym.agents.choosing import slip_within
 from wishful_gym.checks import Floats
 from wishful_gym.fields import SLIP_RANGE, constant, parameter
 from wishful_gym.mdp.model import MDP
-from wishful_gym.mdp.policy import Policy, action_type, slipped
+from wishful_gym.mdp.policy import Policy, action_type
+from wishful_gym.worlds.layout import Layout
 from wishful_gym.worlds.world import World
 from wishful_gym.wrappers import Env
 
-
-def assemble(lines: Any, thresholds: Floats, pages: Any, strides: Any, tables: Any, actions: int) -> Any:
-    return lines, thresholds, pages, strides
-
-
-def choose(me: Any, state: int, t: int, model: int, chance: float, out: Floats) -> int:
-    """Pass as many of the cumulative probabilities for this time and state as the chance does."""
-    lines, thresholds, pages, (per_page, per_state, per_model) = me
-    line = np.uint32(lines[np.uint64(pages[t] * per_page + state * per_state + model * per_model)])
-    action = 0
-    for index in range(len(out) - 1):
-        action += thresholds[line, index] <= chance
-    return action
-
-
-def update(me: Any, state: int, action: int, reward: float, next_state: int, terminated: bool) -> None:
-    """Learn nothing."""
-
-
-def information(me: Any) -> float:
-    return np.nan
-
-
-_PARTS = compiled.Parts("policy", assemble=assemble, choose=choose, update=update, information=information)
+MOST_THRESHOLDS_KEPT = 100_000
 
 
 class PolicyAgent(Agent):
@@ -50,18 +29,24 @@ class PolicyAgent(Agent):
     """
 
     policy: Policy = constant()
+    _thresholds: dict[Any, list[float]] = constant()
 
     def set_policy(self, policy: Policy) -> None:
         self.policy = policy
-        self._thresholds: dict[Any, list[float]] = {}
+        self._thresholds = {}
 
     def forget(self) -> None:
         self.clock = [0]  # in a list, since changing an item is much faster than setting an attribute
 
     def action_probabilities(self, observation: Any, t: int | None = None) -> Floats:
         """Return the probability of each action, with a leading axis if the agent plays a batch of MDPs."""
-        state, seen = self._read(observation)
+        layout = self.world.layout
+        state, seen = layout.read(observation)
         t = self._checked_time(seen if t is None else checks.whole("t", t))
+        if offer := layout.feature_entries.get("offered"):
+            found = self.policy.meant(t, state)[:, 0]
+            slip_within(found, layout.features_in(observation)[offer], self.policy.slip)
+            return found
         found = self.policy.probabilities(t, state)
         return found.T if self.policy.batched else found[:, 0]
 
@@ -69,7 +54,7 @@ class PolicyAgent(Agent):
         # The bytes of an array are the quickest key, and will do if the array holds the time.
         key = observation.tobytes() if type(observation) is ndarray else None
         thresholds = self._thresholds.get(key) or self._thresholds_at(observation, key)
-        return bisect_right(thresholds, (self._chances or self._more_chances()).pop())
+        return bisect_right(thresholds, self._choices.random())
 
     def step(
         self,
@@ -79,6 +64,7 @@ class PolicyAgent(Agent):
         next_observation: Any,
         terminated: bool = False,
         truncated: bool = False,
+        info: dict[str, Any] | None = None,
     ) -> None:
         self.clock[0] = 0 if terminated or truncated else self.clock[0] + 1
 
@@ -94,38 +80,29 @@ class PolicyAgent(Agent):
 
     @property
     def is_plain_policy(self) -> bool:
-        return not self._overrides("act", "step", "action_probabilities")
+        return not self.has_own("act", "step", "action_probabilities")
 
-    def mind(self, steps: int) -> Mind | None:
-        if not self.is_plain_policy:
-            return None
-        choices, actions = self.policy.choices, self.actions
-        shape = (len(choices), *choices.shape[-2:])
-        if choices.ndim == 3:
-            checks.fits_in_memory(f"simulating a plan over {actions:,} actions", 32 * actions**2)
-            lines, meant = choices.ravel(), np.eye(actions)
-        else:
-            lines, meant = np.arange(np.prod(shape), dtype=np.int32), np.moveaxis(choices, 1, -1)
-        cumulative = slipped(meant.reshape(-1, actions), self.policy.slip, actions).cumsum(axis=1)
-        strides = (shape[1] * shape[2], shape[2] * (shape[1] > 1), int(shape[2] > 1))
-        pages = self.policy.page_by_time(steps)
-        return Mind(_PARTS, (lines, cumulative / cumulative[:, -1:], pages, strides), ())
+    def _note_birth(self) -> None:
+        self._birth = None  # it has nothing to forget
 
     def _thresholds_at(self, observation: Any, as_bytes: bytes | None) -> list[float]:
         """Return the cumulative probabilities, and keep them for the next time."""
-        state, t = self._read(observation)
-        key = as_bytes if as_bytes and t is not None else (state, self.clock[0] if t is None else t)
+        state, t = self.world.layout.read(observation)
+        key: Any = as_bytes if as_bytes and t is not None else (state, self.clock[0] if t is None else t)
+        if "offered" in self.world.layout.feature_entries:
+            key = (key, np.asarray(observation).tobytes())
         if key not in self._thresholds:
             if self.policy.choices.shape[-1] > 1:
                 raise ValueError("an agent for a batch of MDPs cannot act in one env; build it on mdps[i]")
-            if len(self._thresholds) > 100_000:
+            if len(self._thresholds) * self.actions > MOST_THRESHOLDS_KEPT:
                 self._thresholds.clear()
             cumulative = self.action_probabilities(observation).cumsum()
             self._thresholds[key] = (cumulative / cumulative[-1]).tolist()
         return self._thresholds[key]
 
     def _probabilities_at(self, observation: Any, steps_taken: int) -> Floats:
-        return self.action_probabilities(observation, steps_taken if self._read(observation)[1] is None else None)
+        shows_time = self.world.layout.read(observation)[1] is not None
+        return self.action_probabilities(observation, None if shows_time else steps_taken)
 
     def _checked_time(self, t: int | None) -> int:
         t = self.clock[0] if t is None else t
@@ -164,22 +141,26 @@ class FixedPolicy(PolicyAgent):
     def prepare(self) -> None:
         if not self.world.layout.shape:
             raise ValueError("FixedPolicy needs discrete observations")
-        given = checks.floats("choices", self.choices)
-        states, actions, steps = self.states, self.actions, self.world.layout.steps
-        as_actions = given.shape in ((states,), (steps, states))
-        as_probabilities = given.shape in ((states, actions), (steps, states, actions))
-        choices: Any
-        if as_actions and not (as_probabilities and np.asarray(self.choices).dtype.kind == "f"):
-            if not np.isin(given, np.arange(actions)).all():
-                raise ValueError(f"choices of shape {given.shape} must be actions from 0 to {actions - 1}")
-            timed, choices = given.ndim == 2, given.astype(action_type(actions)).reshape(-1, states, 1)
-        elif as_probabilities:
-            rows = checks.distributions(given, lambda *index: f"choices row {list(map(int, index))}")
-            timed, choices = given.ndim == 3, rows.reshape(-1, states, actions, 1).swapaxes(1, 2)
-        else:
-            raise ValueError(
-                f"choices must be actions of shape ({states},) or ({steps}, {states}), or probabilities with"
-                f" a further axis of {actions}, not of shape {given.shape}"
-            )
-        pages = np.arange(len(choices), dtype=np.uint32)
-        self.set_policy(Policy(np.ascontiguousarray(choices), pages, actions, self.slip, timed))
+        self.set_policy(policy_from("choices", self.choices, self.world.layout, self.slip))
+
+
+def policy_from(name: str, table: ArrayLike, layout: Layout, slip: float) -> Policy:
+    """Return the policy of a table of actions or of probabilities, which may or may not have an axis of time."""
+    given = checks.floats(name, table)
+    states, actions, steps = layout.states, layout.actions, layout.steps
+    fits_actions = given.shape in ((states,), (steps, states))
+    fits_probabilities = given.shape in ((states, actions), (steps, states, actions))
+    choices: Any
+    if fits_probabilities and (not fits_actions or np.asarray(table).dtype.kind == "f"):
+        rows = checks.distributions(given, lambda *index: f"{name} row {list(map(int, index))}")
+        timed, choices = given.ndim == 3, rows.reshape(-1, states, actions, 1).swapaxes(1, 2)
+    elif fits_actions:
+        if not np.isin(given, np.arange(actions)).all():
+            raise ValueError(f"{name} of shape {given.shape} must be actions from 0 to {actions - 1}")
+        timed, choices = given.ndim == 2, given.astype(action_type(actions)).reshape(-1, states, 1)
+    else:
+        raise ValueError(
+            f"{name} must be actions of shape ({states},) or ({steps}, {states}), or probabilities with"
+            f" a further axis of {actions}, not of shape {given.shape}"
+        )
+    return Policy(np.ascontiguousarray(choices), np.arange(len(choices), dtype=np.uint32), actions, slip, timed)

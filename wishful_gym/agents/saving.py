@@ -10,32 +10,17 @@ from wishful_gym import compiled, storage
 from wishful_gym.agents.planners.beliefs import with_beliefs
 from wishful_gym.mdp.model import MDP
 from wishful_gym.mdp.outcomes import is_sparse
-from wishful_gym.worlds.world import Layout, TabularWorld, World
-
-REBUILT = {
-    "world",
-    "states",
-    "actions",
-    "seed",
-    "_read",
-    "_bare_states",
-    "_generator",
-    "_chances",
-    "_calls",
-    "_thresholds",
-}
+from wishful_gym.worlds.layout import Layout
+from wishful_gym.worlds.world import TabularWorld, World
 
 # The keywords that each format version added to a class, with the values under which it acts as it did before.
 ADDED_KEYWORDS = {2: {"wishful_gym.agents.planners.planner.Planner": {"zero_salary": 0.0}}}
 
 
 def save(agent: Any, path: storage.PathLike) -> None:
-    world, keywords = agent.world, agent.parameters()
+    world, keywords, memory = agent.world, agent.parameters(), agent.remembered()
     if is_sparse(keywords.get("beliefs")):
         keywords["beliefs"] = with_beliefs(world.mdp, keywords["beliefs"])
-    derived = {field.name for field in dataclasses.fields(agent) if field.metadata.get("constant")}
-    left_out = {*REBUILT, *keywords, *derived}
-    memory = {name: value for name, value in vars(agent).items() if name not in left_out}
     for name, value in memory.items():
         if not isinstance(value, np.ndarray | np.generic) and not _survives_json(value):
             raise TypeError(f"cannot save `{name}`: keep memory in arrays, numbers, lists, or dicts with text keys")
@@ -43,12 +28,14 @@ def save(agent: Any, path: storage.PathLike) -> None:
         "class": type(agent).__name__,
         "keywords": {name: {"mdp": it.to_dict()} if isinstance(it, MDP) else it for name, it in keywords.items()},
         "layout": dataclasses.asdict(world.layout),
-        "mdp": world.mdp.to_dict() if getattr(agent, "needs_mdp", False) else None,
+        "mdp": world.mdp.to_dict() if "mdp" in vars(agent) else None,
         "reward_values": world.reward_values,
+        "reward_range": world.reward_range,
         "memory": memory,
         "seed": agent.seed,
         "generator": agent._generator.bit_generator.state,
-        "chances": agent._chances,
+        "rng": getattr(agent, "_bits", None),
+        "chances": agent._choices.chances,
     }
     storage.write_archive(path, "agent", content)
 
@@ -58,9 +45,8 @@ def load(base: Any, path: storage.PathLike) -> Any:
     kinds = {kind.__name__: kind for kind in _family(base) if compiled.is_ours(kind)} | {base.__name__: base}
     if (name := content["class"]) not in kinds:
         raise ValueError(f"{path} holds a {name}, not a {base.__name__}: read it with {name}.load")
-    sizes = content["layout"]
-    layout = Layout(**sizes | {"shape": tuple(sizes["shape"]), "offsets": tuple(sizes["offsets"])})
-    world = World(layout, "a saved agent keeps none", content["reward_values"])
+    layout = Layout(**{name: _as_tuples(value) for name, value in content["layout"].items()})
+    world = World(layout, "a saved agent keeps none", content["reward_values"], content.get("reward_range"))
     if content["mdp"]:
         world = TabularWorld(MDP.from_dict(content["mdp"]), layout)
     keywords = {
@@ -73,11 +59,13 @@ def load(base: Any, path: storage.PathLike) -> Any:
     vars(agent).update(keywords, seed=content["seed"])
     agent.__post_init__(world)
     for key, value in content["memory"].items():
-        if key in REBUILT:
+        if key in agent._machinery:
             raise ValueError(f"{path} is not a saved agent, or is damaged")
         setattr(agent, key, value)
     agent._generator.bit_generator.state = content["generator"]
-    agent._chances = np.clip(content["chances"], 0, np.nextafter(1, 0)).tolist()
+    agent._choices.chances = np.clip(content["chances"], 0, np.nextafter(1, 0)).tolist()
+    if content.get("rng"):
+        agent.set_rng(int(content["rng"][0]) % 2**64)
     return agent
 
 
@@ -89,6 +77,10 @@ def _keywords_added_since(format_version: int, kind: type) -> dict[str, float]:
             for ancestor in kind.__mro__:
                 keywords |= by_class.get(f"{ancestor.__module__}.{ancestor.__name__}", {})
     return keywords
+
+
+def _as_tuples(value: Any) -> Any:
+    return tuple(map(_as_tuples, value)) if isinstance(value, list) else value
 
 
 def _family(base: Any) -> list[Any]:

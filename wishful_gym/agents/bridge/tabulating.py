@@ -26,7 +26,7 @@ def as_policy(model: Any, env: Env | MDP | World, *, deterministic: bool = False
         deterministic: take the most likely action rather than sampling.
     """
     world = world_of(env)
-    if not (world.layout.shape and world.layout.actions):
+    if not world.layout.is_listable:
         raise ValueError("only a policy with discrete observations and actions can be turned into a table")
     if is_model(model):
         trained = TrainedModel(model, deterministic)

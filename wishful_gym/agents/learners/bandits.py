@@ -2,16 +2,15 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from wishful_gym import checks
+from wishful_gym.agents.choosing import greedy, rule_out, total_of
 from wishful_gym.agents.learners.base import Learner
 from wishful_gym.agents.learners.beta import chance_of_being_largest, draw_beta
-from wishful_gym.agents.learners.choosing import greedy, total_of
 from wishful_gym.checks import Floats
-from wishful_gym.compiled import substream
+from wishful_gym.compiled import mix, next_step
 from wishful_gym.fields import SLIP_RANGE, constant, parameter, table
 
 
@@ -31,11 +30,8 @@ class Bandit(Learner):
     successes: Floats = table("states", "actions")
 
     def prepare(self) -> None:
-        known = self.world.reward_values
-        if self.reward_range is not None:
-            known = checks.floats("reward_range", self.reward_range)
-            if known.shape != (2,) or known[0] > known[1]:
-                raise ValueError(f"reward_range must be (least, greatest), not {self.reward_range!r}")
+        given = self.reward_range
+        known = self.world.reward_range if given is None else checks.interval("reward_range", given)
         if known is None:
             raise ValueError(f"{type(self).__name__} needs to know the range of rewards: give reward_range")
         self.lowest, self.spread = float(known[0]), float(known[-1] - known[0])
@@ -45,9 +41,8 @@ class Bandit(Learner):
         if not -slack <= reward - self.lowest <= self.spread + slack:
             raise ValueError("the agent got a reward outside its reward_range")
         self.tries[state, action] += 1
-        self.successes[state, action] += (
-            min(1.0, max(0.0, (reward - self.lowest) / self.spread)) if self.spread else 0.5
-        )
+        success = (reward - self.lowest) / self.spread if self.spread else 0.5
+        self.successes[state, action] += min(1.0, max(0.0, success))
 
 
 class UCB(Bandit):
@@ -60,6 +55,7 @@ class UCB(Bandit):
         for action in range(self.actions):
             tries = self.tries[state, action]
             out[action] = (self.successes[state, action] + math.sqrt(doubt * tries)) / tries if tries else math.inf
+        rule_out(out, self.limited_offer)
         greedy(out)
 
 
@@ -69,20 +65,28 @@ class ThompsonSampling(Bandit):
     workspace: Floats = table("actions", 8)
 
     def probabilities(self, state: int, out: Floats) -> None:
+        count = 0
         for action in range(self.actions):
-            self.workspace[action, 0], self.workspace[action, 1] = posterior(self, state, action)
-        chance_of_being_largest(self.workspace, out)
+            if self.offered[action]:
+                self.workspace[count, 0], self.workspace[count, 1] = self.posterior(state, action)
+                count += 1
+        chance_of_being_largest(self.workspace[:count], out[:count])
+        for action in range(self.actions - 1, -1, -1):  # from their places among those on offer to their own
+            count -= self.offered[action] != 0
+            out[action] = out[count] if self.offered[action] else 0.0
 
-    def sample(self, state: int, key: np.uint64) -> int:
+    def sample_directly(self, state: int, chance: float) -> int:
         """Draw an action directly, which is a hundred times cheaper than integrating for its probability."""
-        best, chosen = -1.0, 0
+        best, chosen, key = -1.0, 0, np.uint64(chance * 2.0**53).item()
         for action in range(self.actions):
-            draw = draw_beta(*posterior(self, state, action), substream(key, action))
-            if draw > best:
-                best, chosen = draw, action
+            key = next_step(key)
+            if self.offered[action]:
+                successes, failures = self.posterior(state, action)
+                draw = draw_beta(successes, failures, mix(key))
+                if draw > best:
+                    best, chosen = draw, action
         return chosen
 
-
-def posterior(agent: Any, state: int, action: int) -> tuple[float, float]:
-    successes = agent.successes[state, action]
-    return 1 + max(0.0, successes), 1 + max(0.0, agent.tries[state, action] - successes)
+    def posterior(self, state: int, action: int) -> tuple[float, float]:
+        successes = self.successes[state, action]
+        return 1 + max(0.0, successes), 1 + max(0.0, self.tries[state, action] - successes)

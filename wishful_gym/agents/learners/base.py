@@ -1,32 +1,43 @@
 """Agents that learn. Each is two plain methods, from which every compiled loop is built."""
 
 import copy
+import functools
 import math
 from typing import Any, Self
 
 import numpy as np
 
-from wishful_gym import checks, compiled
-from wishful_gym.agents.base import Agent, Mind
-from wishful_gym.agents.form import Calls, form_of
+from wishful_gym import checks, compiled, fields
+from wishful_gym.agents.base import Agent
+from wishful_gym.agents.choosing import check_probabilities, pick, slip_within
+from wishful_gym.agents.learners import routes, stepping
 from wishful_gym.agents.policies import FixedPolicy
-from wishful_gym.checks import MAX_MAGNITUDE, Floats
-from wishful_gym.fields import SLIP_RANGE, parameter, parameters_of
-from wishful_gym.worlds.world import checked_action
+from wishful_gym.checks import MAX_MAGNITUDE, Floats, Ints
+from wishful_gym.declared import MistakeError, View
+from wishful_gym.fields import SLIP_RANGE, constant, feature, parameter
+from wishful_gym.seeding import global_generators
+from wishful_gym.worlds.layout import checked_action
 
 
 class Learner(Agent):
     """An agent that learns from what it sees, without the clock. Subclass it to write your own.
 
-    Declare numbers with `parameter` and memory with `table`, then define `probabilities` and `update`.
-    Those methods are compiled, with `self` holding only the declared fields, `states` and `actions`.
-    If Numba cannot compile them, they run as ordinary Python.
+    Declare numbers with `parameter`, memory with `table`, and what it takes from the world with `feature` and
+    `feedback`. Then define `probabilities` and `update`. They can also read `self.states`, `self.actions`,
+    `self.offered` (1 for each action on offer) and `self.rng`.
 
     Args:
         slip: the chance of taking one of the other actions instead.
     """
 
     slip: float = parameter(0.0, 0, 1, fit_range=SLIP_RANGE, free=False)
+
+    offered: Floats = feature("actions")
+    feature_routes: Ints | None = constant()
+    feedback_routes: Ints | None = constant()
+    steps_left_entry: int = constant()
+    limited_offer: Any = constant()
+    """The same array as `offered` in a world that limits the offer, and otherwise None."""
 
     def begin(self) -> None:
         """Fill any table that does not start at zero."""
@@ -42,27 +53,83 @@ class Learner(Agent):
         """Return a measure of what has been learnt, which `simulate` records after each episode."""
         return math.nan
 
-    def forget(self) -> None:
-        if not self.world.layout.shape:
-            raise ValueError(f"{type(self).__name__} needs discrete observations")
-        for name, shape in form_of(type(self)).tables.items():
-            sizes = [getattr(self, size) if isinstance(size, str) else size for size in shape]
-            checks.fits_in_memory(f"a table of {name} of shape {tuple(sizes)}", 32 * math.prod(sizes))
-            vars(self)[name] = np.zeros(sizes)
-        self._calls: Calls | None = None
+    def sample_directly(self, state: int, chance: float) -> int:
+        """Draw from `probabilities` directly, where that is much cheaper than working them out."""
+        return 0
+
+    # What follows is called by `act`, `step`, the simulator and the likelihood, as plain Python or compiled.
+
+    def start_life(self) -> None:
+        compiled.fill(self.every_array, 0.0)
+        compiled.fill(self.every_array[: self.actions], 1.0)  # `offered` comes first
         self.begin()
 
+    def take_features(self, features: Floats, steps_left: int) -> None:
+        routes.carry(self.feature_routes, features, self.every_array)
+        if self.steps_left_entry >= 0:
+            self.every_array[self.steps_left_entry] = steps_left
+
+    def take_feedback(self, feedback: Floats) -> None:
+        routes.carry(self.feedback_routes, feedback, self.every_array)
+
+    def final_probabilities(self, state: int, out: Floats) -> None:
+        for action in range(len(out)):
+            out[action] = 0.0
+        self.probabilities(state, out)
+        check_probabilities(out, "probabilities")
+        slip_within(out, self.limited_offer, self.slip)
+
+    def draw_action(self, state: int, t: int, chance: float, out: Floats) -> int:
+        if self.draws_directly:
+            meant = self.sample_directly(state, chance)
+            for action in range(len(out)):
+                out[action] = action == meant
+            slip_within(out, self.limited_offer, self.slip)
+        else:
+            self.final_probabilities(state, out)
+        return pick(out, chance)
+
+    # What follows is the interface of every agent.
+
+    @functools.cached_property
+    def rng(self) -> compiled.Stream:
+        return compiled.Stream(self._bits)
+
+    @property
+    def draws_directly(self) -> bool:
+        """Whether there is a `sample_directly`, and it was written beside the present `probabilities`."""
+        sampler, rule = self.sample_directly.__code__, self.probabilities.__code__
+        return sampler.co_qualname.rpartition(".")[0] == rule.co_qualname.rpartition(".")[0] != "Learner"
+
+    def reseed(self, seed: int | None) -> None:
+        super().reseed(seed)
+        self._bits: list[int] = vars(self).get("_bits", [0])
+        self.set_rng(int(np.random.SeedSequence(self.seed, spawn_key=[3]).generate_state(1, np.uint64)[0]))
+
+    def set_rng(self, bits: int) -> None:
+        self._bits[0] = bits
+
+    def forget(self) -> None:
+        if "every_array" not in vars(self):
+            self._set_up()
+        self.clock = [0]
+        self.start_life()
+        self._note_birth()
+
     def action_probabilities(self, observation: Any, t: int | None = None) -> Floats:
-        calls, out = self._calls or self._bind(), np.zeros(self.actions)
-        calls.weigh(calls.me, self._read(observation)[0], out)
+        out = np.zeros(self.actions)
+        try:
+            self._methods.get("final_probabilities", self)(self._look(observation, t), out)
+        except MistakeError as mistake:
+            raise mistake.naming(self) from None
         return out
 
     def act(self, observation: Any) -> int:
-        if type(observation) is not int or not 0 <= observation < self._bare_states:
-            observation = self._read(observation)[0]
-        calls = self._calls or self._bind()
-        action: int = calls.choose(calls.me, observation, (self._chances or self._more_chances()).pop())
-        return action
+        draw, state = self._methods.get("draw_action", self), self._look(observation)
+        try:
+            return int(draw(state, 0, self._choices.random(), self._out))
+        except MistakeError as mistake:
+            raise mistake.naming(self) from None
 
     def step(
         self,
@@ -72,68 +139,93 @@ class Learner(Agent):
         next_observation: Any,
         terminated: bool = False,
         truncated: bool = False,
+        info: dict[str, Any] | None = None,
     ) -> None:
         if type(action) is not int or not 0 <= action < self.actions:
             action = checked_action(action, self.actions)
         if type(reward) is not float or not -MAX_MAGNITUDE <= reward <= MAX_MAGNITUDE:
             reward = checks.number("reward", float(reward))
-        if type(observation) is not int or not 0 <= observation < self._bare_states:
-            observation = self._read(observation)[0]
-        if type(next_observation) is not int or not 0 <= next_observation < self._bare_states:
-            next_observation = self._read(next_observation)[0]
-        calls = self._calls or self._bind()
-        calls.update(calls.me, observation, action, reward, next_observation, terminated)
+        layout = self.world.layout
+        state, next_state = self._look(observation), layout.read(next_observation)[0]
+        if self.feedback_routes is not None:
+            if info is None:
+                raise TypeError(f"{type(self).__name__} uses the world's feedback: call step(..., info=info)")
+            self.take_feedback(layout.feedback_in(info))
+        self._methods.get("update", self)(state, action, reward, next_state, bool(terminated))
+        self.clock[0] = 0 if terminated or truncated else self.clock[0] + 1
 
     def frozen(self) -> FixedPolicy:
         """Return an agent that goes on choosing as this one does now, and learns no more."""
-        parts = self.world.layout.observations()[0]
-        rows = [self.action_probabilities(observation) for observation in parts]
+        if self._reads_features:
+            raise ValueError(f"{type(self).__name__} chooses by features, so no table of states can hold its policy")
+        layout = self.world.layout
+        blank = np.zeros(layout.feature_count)
+        rows = [self.action_probabilities(layout.observation(state, 0, blank)) for state in range(self.states)]
         return FixedPolicy(self.world, np.array(rows), seed=self.seed)
 
-    def with_tables(self, tables: list[Floats]) -> Self:
-        """Return a copy that remembers these tables instead of its own."""
-        twin = copy.copy(self)
-        vars(twin).update(zip(form_of(type(self)).tables, tables, strict=True))
-        twin.reseed(self.seed)
+    def remembered(self) -> dict[str, Any]:
+        arrays = fields.arrays_of(type(self))
+        passing = {name for name in self.array_views if name not in arrays or arrays[name].role != "table"}
+        return {name: value for name, value in super().remembered().items() if name not in passing}
+
+    def with_arrays(self, block: Floats) -> Self:
+        """Return a copy that remembers this block of arrays instead of its own."""
+        twin = copy.deepcopy(self)
+        twin.every_array[:] = block
         return twin
 
-    def mind(self, steps: int) -> Mind | None:
-        if self._overrides("act", "step", "action_probabilities"):
-            return None
-        if not compiled.is_ours(type(self)) and not self._bind().is_compiled:
-            return None
-        settings, constants, tables, _ = self._fields()
-        return Mind(form_of(type(self)).parts, (settings, constants), tables)
+    def _set_up(self) -> None:
+        layout = self.world.layout
+        if not layout.shape:
+            raise ValueError(f"{type(self).__name__} needs discrete observations")
+        self._allocate()
+        vars(self).update(
+            feature_routes=routes.to_learner(self, "feature", layout),
+            feedback_routes=routes.to_learner(self, "feedback", layout),
+            steps_left_entry=self.array_views["steps_left"].start if routes.counts_steps(self, layout) else -1,
+        )
+        self._reads_features = self.feature_routes is not None or self.steps_left_entry >= 0
+        self._out, self._methods = np.zeros(self.actions), stepping.Methods()
+        self._machinery |= {"_out", "_methods", "_reads_features", "array_views"}
 
-    def _bind(self) -> Calls:
-        self._calls = form_of(type(self)).calls(self, self._fields())
-        return self._calls
+    def plan_views(self) -> dict[str, View]:
+        views = super().plan_views()
+        is_limited = "offered" in self.world.layout.feature_entries
+        return views | {"limited_offer": views["offered"] if is_limited else View(0, 0, (0,))}
 
-    def _fields(self) -> tuple[Floats, tuple[Any, ...], tuple[Floats, ...], int]:
-        form = form_of(type(self))
-        settings = np.array([getattr(self, name) for name in form.settings], float)  # None becomes NaN
-        constants = tuple(getattr(self, name) for name in form.constants)
-        return settings, constants, tuple(getattr(self, name) for name in form.tables), self.actions
+    def _look(self, observation: Any, t: int | None = None) -> int:
+        """Take in an observation's features, and return its state."""
+        layout = self.world.layout
+        state, seen_time = layout.read(observation)
+        if self._reads_features:
+            now = next(time for time in (t, seen_time, self.clock[0]) if time is not None)
+            self.take_features(layout.features_in(observation), (layout.steps or 0) - now)
+        return state
 
-    def _parameter_changed(self, name: str) -> None:
-        read_at_birth = (vars(kind)["begin"].__code__.co_names for kind in type(self).__mro__ if "begin" in vars(kind))
-        if name not in form_of(type(self)).settings or any(name in names for names in read_at_birth):
+    def _probabilities_at(self, observation: Any, steps_taken: int) -> Floats:
+        if self.has_own("action_probabilities"):
+            return self.action_probabilities(observation)
+        return self.action_probabilities(observation, steps_taken)
+
+    def _is_ours_to_give(self, name: str, value: Any) -> bool:
+        return isinstance(value, compiled.Stream) or super()._is_ours_to_give(name, value)
+
+    def _change_parameter(self, name: str, value: Any) -> None:
+        twin = self.with_keywords({name: value})
+        if twin.plan_views() != self.array_views or not np.array_equal(twin._at_birth(), self._at_birth(), True):
             raise AttributeError(f"{name} shapes the agent's memory and cannot change; build another agent")
-        del self._calls  # which lets `prepare` set constants
-        try:
-            self.prepare()
-        finally:
-            self._calls = None
+        vars(self).update(vars(twin), _methods=stepping.Methods())
+
+    def _at_birth(self) -> Floats:
+        if type(self).begin is Learner.begin:
+            return np.zeros(0)
+        twin = self.over(np.zeros_like(self.every_array))
+        vars(twin).update(rng=compiled.Stream([0]), _is_prepared=False)
+        with global_generators(0):
+            twin.start_life()
+        return twin.every_array
 
     def __setattr__(self, name: str, value: Any) -> None:
-        # Compiled code trusts the shapes of tables, and the constants that go with them.
-        form = form_of(type(self))
-        if name in form.tables and name in vars(self):
-            vars(self)[name][...] = value
-        elif "_calls" in vars(self) and name in ("actions", *form.constants) and name not in parameters_of(type(self)):
-            raise AttributeError(f"{name} follows from the agent's keywords and cannot be set; build another agent")
-        else:
-            super().__setattr__(name, value)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_calls": None}
+        super().__setattr__(name, value)
+        if callable(value) and "_methods" in vars(self):  # a method of this one object
+            self._methods = stepping.Methods()

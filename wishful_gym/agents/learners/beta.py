@@ -2,22 +2,21 @@
 
 import math
 
-import numpy as np
-
-from wishful_gym.agents.learners.choosing import normalise
+from wishful_gym.agents.choosing import normalise
 from wishful_gym.checks import Floats
-from wishful_gym.compiled import substream, uniform
+from wishful_gym.compiled import as_chance, mix, next_step
 
 A, B, LOG_NORM, DENSITY, SLOPE, MASS, INTEGRAND, INTEGRAND_SLOPE = range(8)
 EDGE = 45.0  # in log-odds; no mass to speak of lies beyond
 
 
-def draw_beta(a: float, b: float, key: np.uint64) -> float:
+def draw_beta(a: float, b: float, key: int) -> float:
     """Draw by rejection from a log-logistic envelope, after Cheng (1978)."""
     width = math.sqrt((a + b - 2) / (2 * a * b - a - b)) if min(a, b) > 1 else 1.0
-    for attempt in range(1000):  # each succeeds with probability above 0.68
-        stream = substream(key, attempt)
-        first, second = uniform(stream, 0), uniform(stream, 1)
+    for _ in range(1000):  # each attempt succeeds with probability above 0.68
+        key = next_step(key)
+        attempt = next_step(mix(key))
+        first, second = as_chance(mix(attempt)), as_chance(mix(next_step(attempt)))
         shift = width * math.log(first / (1 - first))
         odds = a * math.exp(shift)
         bound = (a + b) * math.log((a + b) / (b + odds)) + (a + 1 / width) * shift - math.log(4)

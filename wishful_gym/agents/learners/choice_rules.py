@@ -7,14 +7,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wishful_gym import checks
+from wishful_gym.agents.choosing import greedy, normalise, rule_out, total_of
 from wishful_gym.agents.learners.base import Learner
-from wishful_gym.agents.learners.choosing import greedy, normalise, total_of
 from wishful_gym.checks import TIE_TOLERANCE, Floats
 from wishful_gym.fields import SLIP_RANGE, constant, option, parameter, table
 from wishful_gym.mdp.lotteries import Lotteries, lottery_mdp
 
 STATES, UTILITIES, BINARY = range(3)
 MEMORIES = ("states", "utilities", "binary")
+UTILITY, REWARD, ARRIVALS, RANKED = range(4)  # the columns of a ledger
+FLOOR, SCALE, BELOW, LEVEL, PARTIAL = range(5)  # the columns of random utility's workspace
+MOST_NODES, NEGLIGIBLE_EXPONENT = 32, 40  # so many nodes integrate exp(-40 x) to the last digit
 
 
 class ChoiceRule(Learner):
@@ -93,9 +96,6 @@ class ChoiceRule(Learner):
         return out
 
 
-UTILITY, REWARD, ARRIVALS, RANKED = range(4)
-
-
 class MaxExpectedUtility(ChoiceRule):
     """Takes the action with the highest expected utility, and splits ties evenly."""
 
@@ -106,6 +106,7 @@ class MaxExpectedUtility(ChoiceRule):
             floor, scale = as_odds(self.counts[state, action])
             for outcome in range(self.outcomes):
                 out[action] += (floor + scale * self.counts[state, action, outcome]) * self.ledger[outcome, UTILITY]
+        rule_out(out, self.limited_offer)
         greedy(out, utility_scale(self.ledger))
 
 
@@ -119,34 +120,48 @@ class RandomUtility(ChoiceRule):
         from scipy.special import roots_sh_legendre
 
         super().prepare()
-        self.nodes = np.ascontiguousarray(np.transpose(roots_sh_legendre((self.actions + 1) // 2)))
+        self.nodes = np.ascontiguousarray(np.transpose(roots_sh_legendre(min((self.actions + 1) // 2, MOST_NODES))))
 
     def probabilities(self, state: int, out: Floats) -> None:
-        # Break ties by a uniform x drawn for each action. An action then wins at utility u with probability
-        # P(it draws u) * the integral over x of the product, over the others, of P(below u) + x * P(at u).
-        # That integrand is a polynomial, which Gauss-Legendre nodes integrate exactly.
-        floor, scale, below, level, partial = range(5)
-        work, rank = self.workspace, 0
+        work, end = self.workspace, 0
         for action in range(self.actions):
-            work[action, floor], work[action, scale] = as_odds(self.counts[state, action])
-            work[action, below] = work[action, level] = 0.0
-        while rank < self.outcomes:
-            first, rank = rank, end_of_tie(self.ledger, rank)
+            # An action that is not on offer draws below everything.
+            floor, scale = as_odds(self.counts[state, action]) if self.offered[action] else (0.0, 0.0)
+            work[action, FLOOR], work[action, SCALE] = floor, scale
+            work[action, BELOW], work[action, LEVEL] = 0.0 if self.offered[action] else 1.0, 0.0
+        while end < self.outcomes:  # through the utilities from the worst up, with equal ones together
+            first, end = end, end_of_tie(self.ledger, end)
             for action in range(self.actions):
-                work[action, below] += work[action, level]
                 count = 0.0
-                for tied in range(first, rank):
-                    count += self.counts[state, action, ranked(self.ledger, tied)]
-                work[action, level] = (rank - first) * work[action, floor] + count * work[action, scale]
-            for node in range(len(self.nodes)):
-                x, product = self.nodes[node, 0], self.nodes[node, 1]
-                for action in range(self.actions):
-                    work[action, partial] = product
-                    product *= work[action, below] + x * work[action, level]
-                product = 1.0
-                for action in range(self.actions - 1, -1, -1):
-                    out[action] += work[action, level] * work[action, partial] * product
-                    product *= work[action, below] + x * work[action, level]
+                for rank in range(first, end):
+                    count += self.counts[state, action, ranked(self.ledger, rank)]
+                work[action, BELOW] += work[action, LEVEL]
+                work[action, LEVEL] = (end - first) * work[action, FLOOR] + count * work[action, SCALE]
+            self.add_wins_at_this_level(out)
+
+    def add_wins_at_this_level(self, out: Floats) -> None:
+        """Add each action's chance of winning with the utility that the workspace describes.
+
+        Break ties by a uniform x drawn for each action. An action then wins with P(it draws this level) times the
+        integral over x of the product, over the others, of P(below) + x * P(level). That is a polynomial, which
+        Gauss-Legendre nodes integrate exactly. With many actions it is all but 0 except near x = 1, so a few
+        nodes there suffice.
+        """
+        work, width = self.workspace, 1.0
+        if self.actions > 2 * MOST_NODES:
+            decay = -1.0
+            for action in range(self.actions):
+                decay += work[action, LEVEL] / max(work[action, BELOW] + work[action, LEVEL], 1e-300)
+            width = NEGLIGIBLE_EXPONENT / max(decay, NEGLIGIBLE_EXPONENT)
+        for node in range(len(self.nodes)):
+            x, product = (1 - width) + width * self.nodes[node, 0], width * self.nodes[node, 1]
+            for action in range(self.actions):
+                work[action, PARTIAL] = product
+                product *= work[action, BELOW] + x * work[action, LEVEL]
+            product = 1.0
+            for action in range(self.actions - 1, -1, -1):
+                out[action] += work[action, LEVEL] * work[action, PARTIAL] * product
+                product *= work[action, BELOW] + x * work[action, LEVEL]
 
 
 class RandomAction(ChoiceRule):

@@ -2,8 +2,8 @@
 
 import math
 
+from wishful_gym.agents.choosing import greedy, largest, rule_out, softmax, total_of
 from wishful_gym.agents.learners.base import Learner
-from wishful_gym.agents.learners.choosing import greedy, largest, softmax
 from wishful_gym.checks import Floats
 from wishful_gym.fields import parameter, table
 
@@ -46,14 +46,16 @@ class QLearning(Learner):
     def probabilities(self, state: int, out: Floats) -> None:
         for action in range(self.actions):
             out[action] = self.values[state, action] + self.stickiness * (action == self.last_choice[state])
+        rule_out(out, self.limited_offer)
         temperature = given_or(self.temperature, -1.0)
         if temperature > 0:
             softmax(out, temperature)
         else:
             greedy(out)
         epsilon = given_or(self.epsilon, DEFAULT_EPSILON if temperature < 0 else 0.0)
+        even = 1 / total_of(self.offered)
         for action in range(self.actions):
-            out[action] += epsilon * (1 / self.actions - out[action])
+            out[action] += epsilon * (even * self.offered[action] - out[action])
 
     def update(self, state: int, action: int, reward: float, next_state: int, terminated: bool) -> None:
         discount = given_or(self.discount, DEFAULT_DISCOUNT if self.states > 1 else 0.0)
@@ -65,5 +67,4 @@ class QLearning(Learner):
 
 
 def given_or(value: float | None, otherwise: float) -> float:
-    """Compiled methods see a parameter left at None as NaN."""
-    return otherwise if value is None or math.isnan(value) else value
+    return otherwise if value is None else value + 0.0  # the sum tells a compiler that it is a number

@@ -11,6 +11,8 @@ from wishful_gym.mdp.model import MDP
 from wishful_gym.mdp.outcomes import is_sparse
 from wishful_gym.worlds.world import TabularWorld
 
+MAX_BIAS = 1e6
+
 # Sweeps build many planners in a row that differ only in horizon, so each MDP keeps its latest belief.
 _latest: weakref.WeakKeyDictionary[MDP, tuple[tuple[str, float, float], MDP]] = weakref.WeakKeyDictionary()
 
@@ -18,14 +20,14 @@ _latest: weakref.WeakKeyDictionary[MDP, tuple[tuple[str, float, float], MDP]] = 
 def believed_mdp(truth: MDP, beliefs: Any, bias: float, zero_salary: float) -> MDP:
     """Return the MDP of an agent that holds these `beliefs`, tilted by `bias`."""
     if not isinstance(beliefs, str):
-        return tilt_towards_reward(with_beliefs(truth, beliefs), bias, zero_salary)
+        return biased(with_beliefs(truth, beliefs), bias, zero_salary)
     if checks.one_of("beliefs", beliefs, ["realistic", *truth.beliefs]) == "realistic" and not bias:
         return truth
     key = (beliefs, bias, zero_salary)
     latest_key, believed = _latest.get(truth, (None, truth))
     if key != latest_key:
         named = truth if beliefs == "realistic" else with_beliefs(truth, truth.beliefs[beliefs])
-        believed = tilt_towards_reward(named, bias, zero_salary)
+        believed = biased(named, bias, zero_salary)
         _latest[truth] = key, believed
     return believed
 
@@ -60,13 +62,16 @@ def with_beliefs(truth: MDP, beliefs: Any) -> MDP:
     return truth.with_outcomes(believed.outcomes)
 
 
-def tilt_towards_reward(mdp: MDP, bias: float, zero_salary: float) -> MDP:
+def biased(mdp: MDP, bias: float, zero_salary: float = 0.5) -> MDP:
     """Return what a wishful agent believes: p(s') is proportional to true p(s') * salary(s') ** bias.
 
     Equation 2 of Neumann et al. (2014). A positive bias is optimism, a negative one pessimism. The equation jumps
     at bias 0 if a salary is zero, so such a salary counts as `zero_salary` times its market's smallest positive one.
     """
-    if not bias:
+    if not isinstance(mdp, MDP):
+        raise TypeError(f"expected an MDP, not a {type(mdp).__name__}; see MDP.from_env")
+    checks.number("zero_salary", zero_salary, 0, 1)
+    if not checks.number("bias", bias, -MAX_BIAS, MAX_BIAS):
         return mdp
     if mdp.salaries is None:
         raise ValueError("bias needs a salary for each state: give the MDP salaries, or use value_bias")

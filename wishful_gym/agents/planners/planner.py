@@ -1,15 +1,14 @@
 """An agent that plans a few steps ahead, in a world that it may have wrong."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from wishful_gym import checks
-from wishful_gym.agents.planners.beliefs import believed_mdp
-from wishful_gym.agents.policies import PolicyAgent
+from wishful_gym.agents.planners.base import BasePlanner
 from wishful_gym.checks import Floats
-from wishful_gym.fields import SLIP_RANGE, constant, option, parameter
+from wishful_gym.fields import option, parameter
 from wishful_gym.mdp.induction import best_actions, induct
 from wishful_gym.mdp.model import MDP
 from wishful_gym.mdp.policy import Policy
@@ -17,7 +16,7 @@ from wishful_gym.mdp.policy import Policy
 MAX_BACKUPS = 1e12  # about a quarter of an hour
 
 
-class Planner(PolicyAgent):
+class Planner(BasePlanner):
     """Plans by backward induction on what it believes (Neumann et al., 2014). With no keywords it is optimal.
 
     Args:
@@ -36,40 +35,30 @@ class Planner(PolicyAgent):
         slip: the chance of taking one of the other actions instead. The plan does not foresee it.
     """
 
-    needs_mdp: ClassVar[bool] = True
-
     horizon: int | None = parameter(None, 1, whole=True)
     replan: str = option("block", "receding")
-    beliefs: str | ArrayLike | MDP = "realistic"
-    bias: float = parameter(0.0, -1e6, 1e6, fit_range=(-5, 5))
-    zero_salary: float = parameter(0.5, 0, 1, free=False)
     value_bias: float = parameter(0.0, -1e6, 1e6, fit_range=(-5, 5), free=False)
     worst_case_weight: float = parameter(0.0, 0, 1, free=False)
     discount: float = parameter(1.0, 0, 1, free=False)
     leaf: str | ArrayLike | None = None
     temperature: float = parameter(0.0, 0, np.inf, fit_range=(0.001, 100), free=False, scale="log", in_rewards=True)
-    slip: float = parameter(0.0, 0, 1, fit_range=SLIP_RANGE)
-    believed: MDP = constant()
 
-    def prepare(self) -> None:
-        self.believed = believed_mdp(self.world.mdp, self.beliefs, self.bias, self.zero_salary)
+    def make_policy(self) -> Policy:
         choices, pages = self._plan(keep_action_values=self.temperature > 0)
         if self.temperature:
             with np.errstate(over="ignore"):
                 weights = np.exp((choices - choices.max(axis=1, keepdims=True)) / self.temperature)
             choices = weights / weights.sum(axis=1, keepdims=True)
-        self.set_policy(
-            Policy(choices, pages.astype(np.uint32), self.actions, self.slip, batched=bool(self.believed.batch_shape))
-        )
+        return Policy(choices, pages.astype(np.uint32), self.actions, self.slip, batched=bool(self.mdp.batch_shape))
 
     def action_values(self) -> Floats:
         """Return what the agent takes each action to be worth: (steps, states, actions) after any batch axis."""
         values, pages = self._plan(keep_action_values=True)
-        return np.asarray(self.believed.batch_first(values[pages].swapaxes(1, 2)))
+        return np.asarray(self.mdp.batch_first(values[pages].swapaxes(1, 2)))
 
     def _plan(self, keep_action_values: bool) -> tuple[Any, Any]:
         """Return pages of best actions, or of action values, and the page that holds at each time."""
-        mdp, times = self.believed, np.arange(self.believed.steps)
+        mdp, times = self.mdp, np.arange(self.mdp.steps)
         horizon = min(self.horizon or mdp.steps, mdp.steps)
         starts = times - times % horizon if self.replan == "block" else times
         ends = np.minimum(starts + horizon, mdp.steps)
@@ -100,7 +89,7 @@ class Planner(PolicyAgent):
 
     def _leaf(self) -> Any:
         """Return the value of the state where a plan ends, as a function of the time if it depends on it."""
-        mdp, discount = self.believed, self.discount
+        mdp, discount = self.mdp, self.discount
         if self.leaf is None:
             return None
         if isinstance(self.leaf, str):

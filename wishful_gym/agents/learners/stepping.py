@@ -1,0 +1,57 @@
+"""How a learner's methods run when Python calls them one step at a time.
+
+A user's run as plain Python, so that an edit takes effect at once and nothing waits to be compiled. Those that are
+all our own code run as kernels from the cache on disk, ten times as fast.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from wishful_gym import compiled
+from wishful_gym.checks import Floats
+from wishful_gym.compiled import Lanes, copy_in, unowned
+
+
+def final_probabilities(learners: Lanes, state: int, out: Floats) -> None:
+    copy_in(unowned(learners), 0).final_probabilities(state, unowned(out))
+
+
+def draw_action(learners: Lanes, state: int, t: int, chance: float, out: Floats) -> Any:
+    return copy_in(unowned(learners), 0).draw_action(state, t, chance, unowned(out))
+
+
+def update(learners: Lanes, state: int, action: int, reward: float, next_state: int, terminated: bool) -> None:
+    copy_in(unowned(learners), 0).update(state, action, reward, next_state, terminated)
+
+
+class Methods:
+    """One learner's kernels. A copy of the learner starts with none, since they point into its arrays."""
+
+    def __init__(self) -> None:
+        self._kernels: dict[str, Callable[..., Any] | None] = {}
+        self._made_for: tuple[object, object] = (None, None)
+
+    def get(self, name: str, learner: Any) -> Callable[..., Any]:
+        kind = type(learner)
+        if (kind.probabilities, kind.update) != self._made_for:
+            self._kernels, self._made_for = {}, (kind.probabilities, kind.update)
+        if name not in self._kernels:
+            self._kernels[name] = _kernel(name, learner)
+        return self._kernels[name] or getattr(learner, name)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Methods, ()
+
+
+def _kernel(name: str, learner: Any) -> Callable[..., Any] | None:
+    if learner.has_own("probabilities", "update"):
+        return None
+    try:
+        packed = compiled.Packed(learner, name)
+    except compiled.CannotCompileError:
+        return None
+    if not packed.copy_in.is_ours:
+        return None
+    kernel = compiled.kernel(globals()[name], copy_in=packed.copy_in)
+    return None if kernel.is_disabled else functools.partial(kernel, packed.lanes(learner.every_array[None]))
