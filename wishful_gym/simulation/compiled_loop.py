@@ -1,141 +1,231 @@
-"""An agent and a world in one compiled loop."""
+"""A learner and a task in one compiled loop."""
 
-import functools
-import itertools
-import random
-from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from wishful_gym import compiled
-from wishful_gym.agents.base import Mind
-from wishful_gym.compiled import as_chance, skip, substream, uniform
-from wishful_gym.simulation.result import TRIAL
-from wishful_gym.worlds.world import World, state_seen
+from wishful_gym.agents import Learner
+from wishful_gym.checks import Floats
+from wishful_gym.compiled import Lanes, Stream, as_chance, copy_into, mix, skip, unowned
+from wishful_gym.compiled.objects import BITS, BLOCKS, MEMBERS
+from wishful_gym.declared import MistakeError
+from wishful_gym.simulation import luck
+from wishful_gym.trial import TRIAL, with_shown
+from wishful_gym.worlds.layout import ending
+from wishful_gym.worlds.world import World
 
-LUCK, CHOICE, OWN = 0, 1, 2  # a run's streams, kept apart so that compared agents meet the same luck
+# Each step waits on the one before. Several runs take turns, one in each lane, so the processor has work meanwhile.
+MOST_LANES, MOST_FLOATS_IN_LANES = 64, 2048
+LIFE = np.dtype(
+    [(name, "f8") for name in ("reward", "total", "on_offer")]
+    + [(name, "i8") for name in ("state", "action", "moves", "length")]
+    + [("terminated", "?")],
+    align=True,
+)
 
-
-# A life between two steps.
-LIFE = np.dtype([("total", "f8"), ("notes", "f8")] + [(name, "u4") for name in ("model", "place", "moves", "length")])
-# Each step waits on the one before. Agents without memory take turns, so the processor has other work meanwhile.
-TURNS = 64
-
-
-class Shape(NamedTuple):
-    """What a loop is compiled for."""
-
-    turns: int
-    few_actions: int
-    shows_marks: bool
-    record: bool
-
-
-def luck_key(key: np.uint64, run: int, episode: int, steps: int) -> Any:
-    """Return the stream whose draw t decides step t of an episode, and whose draw `steps` decides its start."""
-    return skip(substream(substream(key, run), LUCK), episode * (steps + 1))
+learner_in = task_in = compiled.copy_in  # each kernel has its own pair of these
 
 
-def luck_of(key: np.uint64, run: int, episode: int, steps: int) -> Iterator[list[float]]:
-    """Yield the same chances for an env to take, so that agents in plain Python meet that luck too."""
-    with np.errstate(over="ignore"):
-        stream = luck_key(key, run, episode, steps)
-    for draws in itertools.chain([[steps]], (np.arange(t, t + 256)[::-1] for t in itertools.count(0, 256))):
-        yield as_chance(substream(stream, np.asarray(draws))).tolist()
+class Job(NamedTuple):
+    """What all the runs of a simulation share."""
+
+    key: np.uint64
+    members: int
+    steps: int
+    believed_steps: int
+    clock: int
+    states_per_place: int
+    feature_count: int
+    share_entry: int
+    """Where the metric lies whose sum a return is a share of, or -1."""
+    is_newborn: bool
+    memory: Floats
+    """The learner's arrays, with which each run starts unless it `is_newborn`."""
+    summaries: np.ndarray
+    trials: np.ndarray
+    """Empty unless steps are recorded."""
+    shown: Floats
+    """The features and the feedback of each recorded step."""
+    stop: Floats
 
 
-@functools.cache
-def _kernel(
-    agent: compiled.Parts, begin: Callable[..., Any], move: Callable[..., Any], shape: Shape
-) -> compiled.Kernel:
-    rule = compiled.Parts("_".join(map(str, [move.__module__, move.__name__, *shape])), begin=begin, move=move)
-    (turns, few_actions, shows, record), is_users = shape, agent.is_users
+class Room(NamedTuple):
+    """One thread's working space."""
 
-    def live(mind: Any, world: Any, key: Any, first: int, last: int, episodes: Any, trials: Any, stop: Any) -> None:
-        fixed, tables, memory, at_birth, out, lives, keys, chances = mind
-        rule_tables, marks, models, steps, terminates = world
-        if few_actions and len(out) != few_actions:  # never so, but now the compiler knows the length
+    learners: Lanes
+    tasks: Lanes
+    lives: np.ndarray
+    keys: Any
+    """For each lane, the keys of the episode's start and of its first choice."""
+    chances: Floats
+    out: Floats
+
+
+def live(job: Job, room: Room, first: int, last: int) -> None:
+    """Live runs `first` up to `last`."""
+    job, room = unowned((job, room))
+    for first_run in range(first, last, len(room.lives)):
+        lanes = min(len(room.lives), last - first_run)
+        for lane in range(lanes):
+            start_run(job, room, lane, first_run + lane)
+        for episode in range(job.summaries.shape[1]):
+            if job.stop[0]:
+                return
+            for lane in range(lanes):
+                start_episode(job, room, lane, first_run + lane, episode)
+            take_steps(job, room, lanes, first_run, episode)
+            for lane in range(lanes):
+                life, summary = room.lives[lane], job.summaries[first_run + lane, episode]
+                summary.total, summary.length = life.total, life.length
+                summary.on_offer, summary.moves = life.on_offer, life.moves
+                summary.information = learner_in(room.learners, lane).information()
+
+
+def start_run(job: Job, room: Room, lane: int, run: int) -> None:
+    room.learners[MEMBERS][lane] = room.tasks[MEMBERS][lane] = run % job.members if job.members > 1 else 0
+    room.learners[BITS][lane] = luck.agent_bits(job.key, run)
+    if job.is_newborn:
+        learner_in(room.learners, lane).start_life()
+    else:
+        copy_into(room.learners[BLOCKS][lane], 0, job.memory)
+
+
+def start_episode(job: Job, room: Room, lane: int, run: int, episode: int) -> None:
+    room.keys[0, lane] = luck.world_key(job.key, run, episode, job.steps)
+    room.keys[1, lane] = luck.choice_key(job.key, run, episode, job.steps)
+    room.tasks[BITS][lane] = mix(room.keys[0, lane])
+    life = room.lives[lane]
+    life.state = task_in(room.tasks, lane).start_episode(Stream(room.tasks[BITS], lane))
+    life.total, life.on_offer, life.moves, life.length = 0.0, 0.0, 0, job.steps
+
+
+def take_steps(job: Job, room: Room, lanes: int, first_run: int, episode: int) -> None:
+    """Step the episodes in all lanes until each has ended. Short loops, each with one job, run the fastest."""
+    under_way = lanes
+    for t in range(job.steps):
+        for lane in range(lanes):
+            room.tasks[BITS][lane] = mix(skip(room.keys[0, lane], t + 1))
+            room.chances[lane] = as_chance(mix(skip(room.keys[1, lane], t)))
+        for lane in range(lanes):
+            if t < room.lives[lane].length:
+                choose(job, room, lane, t)
+        if len(job.trials):
+            record_choices(job, room, lanes, first_run, episode, t)
+        for lane in range(lanes):
+            if t < room.lives[lane].length:
+                under_way -= move(job, room, lane, t)
+        if len(job.trials):
+            record_outcomes(job, room, lanes, first_run, episode, t)
+        if not under_way or job.stop[0]:
             return
-        me = agent.assemble(*fixed, tables, len(out))
-        shown = marks.shape[1] if shows else 0
-        for run in range(first, last, turns):
-            count = 1 if turns == 1 else min(turns, last - run)
-            for index in range(len(memory)):
-                memory[index] = at_birth[index]
-            if is_users:  # whose methods may draw from Numba's own generators, of which each thread has a pair
-                np.random.seed(np.uint32(substream(substream(key, run), OWN)))  # noqa: NPY002
-                random.seed(int(np.uint32(substream(substream(key, run), OWN + 1))))
-            for episode in range(episodes.shape[1]):
-                if stop[0]:
-                    return
-                for turn in range(count):
-                    life, own_key = lives[turn], substream(key, run + turn)
-                    keys[2 * turn + LUCK] = luck_key(key, run + turn, episode, steps)
-                    keys[2 * turn + CHOICE] = skip(substream(own_key, CHOICE), episode * steps)
-                    life.model = (run + turn) % models if models > 1 else 0
-                    life.total, life.notes, life.moves, life.length = 0.0, 0.0, 0, steps
-                    for index in range(marks.shape[1]):
-                        marks[turn, index] = 0
-                    life.place = rule.begin(rule_tables, life.model, uniform(keys[2 * turn + LUCK], steps))
-                alive = count
-                for t in range(steps):
-                    for index in range(2 * count):
-                        chances[index] = uniform(keys[index], t)
-                    for turn in range(count):
-                        life = lives[turn]
-                        if t >= life.length:
-                            continue
-                        model, before, state = life.model, life.place, state_seen(life.place, marks[turn], shown)
-                        action = agent.choose(me, state, t, model, chances[2 * turn + CHOICE], out)
-                        place, reward, note, ended = rule.move(
-                            rule_tables, model, marks[turn], before, action, chances[2 * turn + LUCK]
-                        )
-                        next_state = state_seen(place, marks[turn], shown)
-                        terminated = ended or (terminates and t + 1 == steps)
-                        agent.update(me, state, action, reward, next_state, terminated)
-                        if record:
-                            trial = trials[run + turn, episode, t]
-                            trial.state, trial.action, trial.reward = state, action, reward
-                            trial.next_state, trial.terminated = next_state, terminated
-                        life.total += reward
-                        life.notes += note
-                        life.moves += place != before
-                        life.place = place
-                        if ended:
-                            life.length, alive = t + 1, alive - 1
-                    if not alive or stop[0]:
-                        break
-                for turn in range(count):
-                    life, summary = lives[turn], episodes[run + turn, episode]
-                    summary.total, summary.length = life.total, life.length
-                    summary.notes, summary.moves = life.notes, life.moves
-                    summary.information = agent.information(me)
-
-    return compiled.kernel(live, agent, rule)
 
 
-def run(mind: Mind, world: World, key: np.uint64, episodes: np.ndarray, record: bool) -> tuple[np.ndarray, list[Any]]:
-    """Fill `episodes`, shape (runs, episodes). Return any recorded steps, and the last run's tables."""
-    layout, rule, stop = world.layout, world.rule, np.zeros(1)
-    assert rule is not None
-    trials = np.zeros((*episodes.shape, layout.steps or 0) if record else (0, 0, 0), TRIAL)
-    steps, turns = layout.steps or 0, 1 if mind.tables else TURNS
-    shape = Shape(turns, compiled.few(layout.actions), len(layout.shape) > 1, record)
-    kernel = _kernel(mind.parts, rule.begin, rule.move, shape)
-    at_birth, _ = mind.own_memory()
-    blanks = [np.zeros((turns, rule.marks), np.uint8), np.zeros(layout.actions), np.zeros(turns, LIFE)]
-    blanks += [np.zeros(2 * turns, np.uint64), np.zeros(2 * turns)]
-    learnt: list[Any] = []
+def choose(job: Job, room: Room, lane: int, t: int) -> None:
+    learner, life = learner_in(room.learners, lane), room.lives[lane]
+    learner.take_features(task_in(room.tasks, lane).every_feature, job.believed_steps - t)
+    life.action = learner.draw_action(life.state, t, room.chances[lane], room.out)
 
-    def work(first: int, last: int) -> None:
-        marks, *workspace = map(compiled.scratch, blanks)
-        memory, tables = mind.own_memory()
-        own_world = (rule.tables, marks, world.models, steps, steps == layout.clock - 1)
-        kernel((mind.fixed, tables, memory, at_birth, *workspace), own_world, key, first, last, episodes, trials, stop)
-        if last == len(episodes):
-            learnt.extend(tables)
 
-    step_cost = 2 * layout.actions + 4 * at_birth.size // layout.states
-    compiled.in_parallel(work, len(episodes), episodes.shape[1] * steps * step_cost + at_birth.size, stop)
-    return trials, learnt
+def move(job: Job, room: Room, lane: int, t: int) -> bool:
+    """Let the chosen action take effect, and return whether the task has ended the episode."""
+    learner, task, life = learner_in(room.learners, lane), task_in(room.tasks, lane), room.lives[lane]
+    state, action = life.state, life.action
+    next_state, reward, ended = task.take_step(state, action, Stream(room.tasks[BITS], lane))
+    terminated, _ = ending(ended, t + 1, job.steps, job.clock)
+    learner.take_feedback(task.every_feedback)
+    learner.update(state, action, reward, next_state, terminated)
+
+    life.state, life.reward, life.terminated = next_state, reward, terminated
+    life.total += reward
+    if job.share_entry >= 0:
+        life.on_offer += room.tasks[BLOCKS][lane, job.share_entry]
+    if job.states_per_place == 1:  # which spares two slow divisions
+        life.moves += state != next_state
+    else:
+        life.moves += state // job.states_per_place != next_state // job.states_per_place
+    if ended:
+        life.length = t + 1
+    return bool(ended)
+
+
+def record_choices(job: Job, room: Room, lanes: int, first_run: int, episode: int, t: int) -> None:
+    for lane in range(lanes):
+        life, trial = room.lives[lane], job.trials[first_run + lane, episode, t]
+        if t < life.length:
+            trial.state, trial.action = life.state, life.action
+            copy_into(job.shown[first_run + lane, episode, t], 0, task_in(room.tasks, lane).every_feature)
+
+
+def record_outcomes(job: Job, room: Room, lanes: int, first_run: int, episode: int, t: int) -> None:
+    for lane in range(lanes):
+        life, trial = room.lives[lane], job.trials[first_run + lane, episode, t]
+        if t < life.length:
+            trial.reward, trial.next_state, trial.terminated = life.reward, life.state, life.terminated
+            feedback = task_in(room.tasks, lane).every_feedback
+            copy_into(job.shown[first_run + lane, episode, t], job.feature_count, feedback)
+
+
+class Loop:
+    """The kernel for one learner in one world, as their code and values are now."""
+
+    def __init__(self, learner: Learner, world: World) -> None:
+        self.learner, self.world = learner, world
+        methods = ["start_life", "take_features", "draw_action", "take_feedback", "update", "information"]
+        self._learner = compiled.Packed(learner, *methods)
+        arrays = ["every_feature", "every_feedback"]
+        self._task = compiled.Packed(world.task, "start_episode", "take_step", *arrays)
+        self.kernel = compiled.kernel(live, learner_in=self._learner.copy_in, task_in=self._task.copy_in)
+
+    def run(self, key: np.uint64, summaries: np.ndarray, record: bool, steps: int = 0) -> tuple[np.ndarray, Floats]:
+        """Fill `summaries`, shape (runs, episodes). Return any recorded steps, and the last run's arrays.
+
+        `steps` cuts episodes short.
+        """
+        job = self._job(key, summaries, record, steps or self.world.layout.steps or 0)
+        floats = len(job.memory) + len(self.world.task.every_array)
+        lanes = max(1, min(MOST_LANES, MOST_FLOATS_IN_LANES // floats))
+        learnt = np.empty_like(job.memory)
+
+        def work(first: int, last: int) -> None:
+            room = self._room(lanes)
+            self.kernel(job, room, first, last)
+            if last == len(summaries):
+                learnt[:] = room.learners[BLOCKS][(last - first - 1) % lanes]
+
+        step_cost = 2 * self.learner.actions + 4 * len(job.memory) // self.learner.states
+        try:
+            compiled.in_parallel(work, len(summaries), summaries.shape[1] * job.steps * step_cost + floats, job.stop)
+        except MistakeError as mistake:
+            raise mistake.naming(self.learner, self.world.task) from None
+        return with_shown(job.trials, job.shown, self.world.layout), learnt
+
+    def _job(self, key: np.uint64, summaries: np.ndarray, record: bool, steps: int) -> Job:
+        world, learner, task = self.world, self.learner, self.world.task
+        recorded = (*summaries.shape, steps) if record else (0, 0, 0)
+        return Job(
+            key=key,
+            members=world.models,
+            steps=steps,
+            believed_steps=learner.world.layout.steps or steps,
+            clock=world.layout.clock,
+            states_per_place=world.layout.states_per_place,
+            feature_count=world.layout.feature_count,
+            share_entry=task.metric_entries[world.share_of] if world.share_of else -1,
+            is_newborn=learner.is_newborn(),
+            memory=learner.every_array.copy(),
+            summaries=summaries,
+            trials=np.zeros(recorded, TRIAL),
+            shown=np.zeros((*recorded, world.layout.shown_count)),
+            stop=np.zeros(1),
+        )
+
+    def _room(self, lanes: int) -> Room:
+        return Room(
+            learners=self._learner.lanes(compiled.aligned((lanes, len(self.learner.every_array)))),
+            tasks=self._task.lanes(compiled.aligned((lanes, len(self.world.task.every_array)))),
+            lives=compiled.aligned((lanes,), LIFE),
+            keys=compiled.aligned((2, lanes), np.uint64),
+            chances=compiled.aligned((lanes,)),
+            out=compiled.aligned((self.learner.actions,)),
+        )

@@ -66,7 +66,7 @@ def _meet_model(model: TrainedModel, env: Env | MDP | World) -> tuple[Any, World
         model.check_fits(env.observation_space, env.action_space)
     else:
         model.check_fits(layout.observation_space(), gym.spaces.Discrete(layout.actions))
-    is_listable = layout.shape and layout.actions and layout.states * max(1, layout.clock) <= MOST_TABULATED
-    if is_listable and world.rule and not why_no_table(model, env):
+    is_listable = layout.is_listable and layout.states * max(1, layout.clock) <= MOST_TABULATED
+    if is_listable and world.has_task and not why_no_table(model, env):
         return tabulated(model.probabilities, world), world
     return model, world

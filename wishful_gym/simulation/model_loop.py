@@ -63,24 +63,26 @@ class Batch:
 
     def step(self, actions: np.ndarray) -> None:
         account, slots = self.account, np.array(list(self.busy))
-        layout, note = account.world.layout, account.world.note
+        layout, share_of = account.world.layout, account.world.share_of
         listed = actions.tolist() if actions.ndim == 1 else actions
         outcomes = [self.envs[slot].step(listed[slot]) for slot in self.busy]
         observations, rewards, terminated, truncated, infos = zip(*outcomes, strict=True)
 
         states = layout.states_of(self.observations)[slots] if layout.shape else None
+        shown = list(map(account.shown, self.observations[slots], infos)) if account.record else []
         _put(self.observations, slots, _stacked(observations, self.envs[0].observation_space))
         self.totals["total"][slots] += np.ravel(rewards)
         self.totals["length"][slots] += 1
         account.check_length(int(self.totals["length"].max()))
-        if note:
-            self.totals["notes"][slots] += [info[note] for info in infos]
+        if share_of:
+            self.totals["on_offer"][slots] += [info[share_of] for info in infos]
         if states is not None:
             next_states = layout.states_of(self.observations)[slots]
-            self.totals["moves"][slots] += states // account.states_per_place != next_states // account.states_per_place
-            steps = zip(states, actions[slots], rewards, next_states, terminated, strict=True)
-            for life, step in zip(self.busy.values(), steps, strict=True) if account.record else ():
-                account.steps_taken[life].append(step)
+            self.totals["moves"][slots] += states // layout.states_per_place != next_states // layout.states_per_place
+            if account.record:
+                steps = zip(states, actions[slots], rewards, next_states, terminated, shown, strict=True)
+                for life, step in zip(self.busy.values(), steps, strict=True):
+                    account.steps_taken[life].append(step)
 
         for slot in slots[np.logical_or(terminated, truncated)].tolist():
             account.summaries[self.busy.pop(slot)] = self.totals[slot]

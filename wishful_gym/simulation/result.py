@@ -9,15 +9,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from wishful_gym.checks import Floats
+from wishful_gym.trial import trial_table
 from wishful_gym.worlds.world import World
 
 if TYPE_CHECKING:
     import pandas as pd
 
-EPISODE = np.dtype([(name, "f8") for name in ("total", "length", "notes", "moves", "information")])
-TRIAL = np.dtype(
-    [("state", "i8"), ("action", "i8"), ("reward", "f8"), ("next_state", "i8"), ("terminated", "?")], align=True
-)
+EPISODE = np.dtype([(name, "f8") for name in ("total", "length", "on_offer", "moves", "information")])
 
 
 class Estimate(NamedTuple):
@@ -73,7 +71,7 @@ class Result:
     last_agent: Any
     """The agent as the last run left it."""
     recorded: np.ndarray | None
-    """With `record=True`, each step's state, action, reward, next_state and terminated, along a third axis."""
+    """With `record=True`, each step's state, action, reward, next_state, terminated, features and feedback."""
     world: World
     known_spread: Callable[[], Spread] | None = None
 
@@ -108,17 +106,3 @@ class Result:
     def __repr__(self) -> str:
         (runs, episodes), (low, high) = self.returns.shape, self.interval
         return f"Result(mean={self.mean:.6g}, interval=({low:.6g}, {high:.6g}), {runs=}, {episodes=})"
-
-
-def trial_table(recorded: np.ndarray, lengths: Floats, world: World) -> "pd.DataFrame":
-    """Return recorded steps, shape (runs, episodes, steps), with a run as a subject and states and actions by name."""
-    import pandas as pd
-
-    taken = np.arange(recorded.shape[-1]) < lengths[..., None]
-    subject, episode, t = np.nonzero(taken)
-    trial = taken.reshape(len(taken), -1).cumsum(axis=1).reshape(taken.shape)[taken] - 1
-    columns: dict[str, Any] = {name: recorded[name][taken] for name in TRIAL.names or ()}
-    states, actions = pd.Index(world.state_names), pd.Index(world.action_names)
-    for name, labels in (("state", states), ("action", actions), ("next_state", states)):
-        columns[name] = pd.Categorical.from_codes(columns[name], labels)
-    return pd.DataFrame({"subject": subject, "trial": trial, "episode": episode, "t": t, **columns})

@@ -7,17 +7,20 @@ from typing import Any
 import numpy as np
 
 from wishful_gym import checks, compiled
-from wishful_gym.agents.base import Agent, Mind
 from wishful_gym.agents.bridge.sb3 import TrainedModel, is_model, is_vec_env
 from wishful_gym.checks import Floats
 from wishful_gym.mdp.model import MDP
 from wishful_gym.mdp.policy import Policy
 from wishful_gym.mdp.spread import cost_of_moments, moments
-from wishful_gym.simulation import compiled_loop, model_loop, plain_loop
+from wishful_gym.simulation import model_loop, plain_loop
+from wishful_gym.simulation.compiled_loop import Loop
+from wishful_gym.simulation.compiling import compiled_loop_for
 from wishful_gym.simulation.exact import can_be_scored_exactly, meet
-from wishful_gym.simulation.result import EPISODE, TRIAL, Result, Spread
+from wishful_gym.simulation.result import EPISODE, Result, Spread
 from wishful_gym.simulation.stepping import Account
-from wishful_gym.worlds.world import World, layout_of
+from wishful_gym.trial import TRIAL
+from wishful_gym.worlds.layout import layout_of
+from wishful_gym.worlds.world import World
 from wishful_gym.wrappers import Env
 
 MAX_TOTAL_STEPS = 1e12  # hours of compiled steps
@@ -57,11 +60,11 @@ def simulate(
     _check_size(world, runs, checks.whole("episodes", episodes, 1), record)
 
     summaries, key = np.empty((runs, episodes), EPISODE), compiled.seed_key(seed)
-    mind = agent.mind(world.layout.steps or 0) if isinstance(agent, Agent) and world.rule else None
+    loop = compiled_loop_for(agent, world, key, episodes)
     last, trials = agent.model if isinstance(agent, TrainedModel) else agent, None
-    if mind:
-        trials, learnt = compiled_loop.run(mind, world, key, summaries, record)
-        last = agent.with_tables(learnt) if learnt else agent
+    if loop:
+        trials, learnt = loop.run(key, summaries, record)
+        last = agent.with_arrays(learnt) if loop.learner is agent else agent
     elif is_vec_env(env):
         model_loop.run_in_vec_env(agent, env, key, summaries)
     else:
@@ -78,11 +81,11 @@ def simulate(
         lengths=summaries["length"],
         moves=summaries["moves"],
         information=summaries["information"],
-        compiled=mind is not None,
+        compiled=loop is not None,
         last_agent=last,
         recorded=trials if record else None,
         world=world,
-        known_spread=_known_spread(agent, mind, world, key, runs, episodes),
+        known_spread=_known_spread(agent, loop, world, key, runs, episodes),
     )
 
 
@@ -106,7 +109,7 @@ def _check_size(world: World, runs: int, episodes: int, record: bool) -> None:
     layout = world.layout
     if record and not (layout.steps and layout.shape and layout.actions):
         raise ValueError("record=True needs discrete observations and actions, and a time limit")
-    size = 2 * EPISODE.itemsize + record * (layout.steps or 0) * 4 * TRIAL.itemsize
+    size = 2 * EPISODE.itemsize + record * (layout.steps or 0) * 4 * (TRIAL.itemsize + 8 * layout.shown_count)
     checks.fits_in_memory(f"the results of {runs:,} runs of {episodes:,} episodes", runs * episodes * size)
     if (total := runs * episodes * (layout.steps or 1)) > MAX_TOTAL_STEPS:
         raise ValueError(f"{total:.3g} steps are over the limit of {MAX_TOTAL_STEPS:g} for one simulation")
@@ -114,27 +117,27 @@ def _check_size(world: World, runs: int, episodes: int, record: bool) -> None:
 
 def _on_offer(world: World, summaries: np.ndarray) -> Floats:
     """Return what each episode's return is a share of."""
-    if world.notes_what_appeared:
-        return np.where(summaries["notes"] > 0, summaries["notes"], np.nan)
+    if world.share_of:
+        return np.where(summaries["on_offer"] > 0, summaries["on_offer"], np.nan)
     members = np.arange(len(summaries)) % world.models if world.models > 1 else [0]
     return world.most_return[members, None]
 
 
-def _known_spread(agent: Any, mind: Mind | None, world: World, key: np.uint64, runs: int, episodes: int) -> Any:
+def _known_spread(agent: Any, loop: Loop | None, world: World, key: np.uint64, runs: int, episodes: int) -> Any:
     """Return a function that knows the spread of a run's mean return better than these runs do, or None.
 
     A few runs usually miss a rare jackpot, and then their own spread makes the error bar far too short.
     """
-    if can_be_scored_exactly(agent) and world.has_mdp and cost_of_moments(world.mdp) < SPREAD_NANOSECONDS:
+    if can_be_scored_exactly(agent) and world.samples_its_mdp and cost_of_moments(world.mdp) < SPREAD_NANOSECONDS:
         return functools.partial(_exact_spread, world.mdp, agent.policy, runs, episodes)
-    if mind is None or runs == 1:
+    if loop is None or runs == 1:
         return None
-    steps = episodes * (world.layout.steps or 1) + sum(table.size for table in mind.tables) // 100
+    steps = episodes * (world.layout.steps or 1) + len(loop.learner.every_array) // 100
     more = min(SPREAD_RUNS, SPREAD_STEPS // steps)
     if more <= 2 * runs:
         return None
     summaries = np.empty((more, episodes), EPISODE)
-    compiled_loop.run(mind, world, key, summaries, record=False)
+    loop.run(key, summaries, record=False)
     return functools.partial(Spread, float(summaries["total"].mean(axis=1).std(ddof=1)), more)
 
 

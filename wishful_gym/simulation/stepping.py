@@ -1,6 +1,5 @@
 """What the loops that step an env from Python share."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,14 +8,13 @@ from typing import Any
 import numpy as np
 
 from wishful_gym.borrowing import Memo, borrowed
-from wishful_gym.compiled import substream
-from wishful_gym.envs.single import WorldEnv
+from wishful_gym.checks import Floats
+from wishful_gym.envs.single import TaskEnv
 from wishful_gym.mdp.model import MDP
 from wishful_gym.seeding import global_generators
-from wishful_gym.simulation.compiled_loop import CHOICE, LUCK, luck_of
-from wishful_gym.simulation.result import TRIAL
-from wishful_gym.worlds.tabular import TabularEnv
-from wishful_gym.worlds.world import World, ends_by_itself
+from wishful_gym.simulation import luck
+from wishful_gym.trial import TRIAL, with_shown
+from wishful_gym.worlds.world import TabularWorld, World, ends_by_itself
 from wishful_gym.wrappers import Env
 
 ENDLESS = 1_000_000  # steps after which an episode that should have ended is taken never to
@@ -31,10 +29,8 @@ class Account:
         # An env with no length of its own lasts as long as the agent believes. Any other says when it ends.
         self.cut_at = world.layout.steps if self.env is not None and not ends_by_itself(self.env) else None
         self.most_steps = ENDLESS + 2 * (world.layout.steps or 0)
-        self.states_per_place = math.prod(world.layout.shape[1:]) if world.rule else 1
-        run_keys = substream(key, np.arange(len(summaries)))
-        self.env_seeds, self.agent_seeds = substream(run_keys, np.array([[LUCK], [CHOICE]]))
         self.steps_taken: dict[tuple[int, int], list[tuple[Any, ...]]] = defaultdict(list)
+        """For each run and episode, each step as a `TRIAL`, followed by its features and feedback."""
 
     @contextmanager
     def open_env(self) -> Iterator[tuple[Env, Memo]]:
@@ -47,16 +43,24 @@ class Account:
                     yield lent
 
     def member(self, run: int) -> Env:
-        """Return an env for the MDP that a run lives in."""
-        mdp = self.world.mdp
-        return TabularEnv(mdp[run % len(mdp)] if mdp.batch_shape else mdp)
+        """Return an env for the world that a run lives in."""
+        if self.world.models == 1:
+            return TaskEnv(self.world)
+        return TaskEnv(TabularWorld(self.world.mdp[run % self.world.models]))
 
     def reset(self, env: Env, run: int, episode: int) -> Any:
         """Start an episode with the luck that is its own, and return its first observation."""
-        if isinstance(core := env.unwrapped, WorldEnv):
-            steps = (self.world if self.world.rule else core.world).layout.steps
-            core.luck = luck_of(self.key, run, episode, steps or 0)
-        return env.reset(seed=(int(self.env_seeds[run]) + episode) % 2**32)[0]
+        core = env.unwrapped
+        steps = (core.world if isinstance(core, TaskEnv) and not self.world.has_task else self.world).layout.steps
+        with np.errstate(over="ignore"):
+            key = int(luck.world_key(self.key, run, episode, steps or 0))
+        if isinstance(core, TaskEnv):
+            core.follow(key)
+        return env.reset(seed=key % 2**32)[0]
+
+    def shown(self, observation: Any, info: dict[str, Any]) -> Floats:
+        layout = self.world.layout
+        return np.concatenate([layout.features_in(observation), layout.feedback_in(info)])
 
     def check_length(self, length: int) -> None:
         if length > self.most_steps:
@@ -66,6 +70,8 @@ class Account:
         """Return the recorded steps, shape (runs, episodes, steps)."""
         longest = max([self.world.layout.steps or 0, *map(len, self.steps_taken.values())])
         trials = np.zeros((*self.summaries.shape, longest), TRIAL)
+        shown = np.zeros((*trials.shape, self.world.layout.shown_count))
         for (run, episode), steps in self.steps_taken.items():
-            trials[run, episode, : len(steps)] = steps
-        return trials
+            trials[run, episode, : len(steps)] = [step[:-1] for step in steps]
+            shown[run, episode, : len(steps)] = [step[-1] for step in steps]
+        return with_shown(trials, shown, self.world.layout)
