@@ -12,12 +12,13 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from wishful_gym import checks, compiled
-from wishful_gym.agents import Learner, Planner, QLearning
+from wishful_gym.agents import BasePlanner, Learner, QLearning
 from wishful_gym.catalog import lookup
 from wishful_gym.checks import Floats
 from wishful_gym.fitting import search
-from wishful_gym.fitting.likelihoods import Likelihood, likelihood_of, log_likelihoods
-from wishful_gym.fitting.models import Agents, Free, Model, models_for, parse_agents
+from wishful_gym.fitting.compiled_likelihood import likelihood_of
+from wishful_gym.fitting.likelihoods import Likelihood, log_likelihoods
+from wishful_gym.fitting.models import Agents, Free, Model, models_for, parse_agents, shown_to
 from wishful_gym.mdp.model import MDP
 from wishful_gym.output import folders
 from wishful_gym.simulation.exact import can_be_scored_exactly
@@ -115,11 +116,12 @@ def fit(
         out: a folder for the tables and a report page.
         columns: the names of columns not found by name: subject, block, trial, state, action, reward and so on.
     """
-    plans = any(issubclass(kind, Planner) for _, kind, _ in parse_agents(agents))
+    plans = any(issubclass(kind, BasePlanner) for _, kind, _ in parse_agents(agents))
     data = read_trials(
         trials,
         env=lookup.make_world(env) if isinstance(env, str) else env,
         default_env="JobMarket-v0" if plans else None,
+        wanted=shown_to([kind for _, kind, _ in parse_agents(agents)]),
         columns=columns,
         where=where,
         missing=missing,
@@ -149,7 +151,7 @@ def checked_likelihood(model: Model, data: Trials) -> Likelihood:
         raise ValueError("a discount needs a column `next_state`: without one, each trial stands alone")
     if world_of(data.env).models > 1:
         raise ValueError("choices are made in one world, not in a batch of MDPs")
-    return likelihood_of(model, data.env)
+    return likelihood_of(model, data)
 
 
 def fit_models(

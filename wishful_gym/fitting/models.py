@@ -12,7 +12,7 @@ from wishful_gym.agents import Agent
 from wishful_gym.catalog import lookup
 from wishful_gym.catalog.calls import parse_call
 from wishful_gym.checks import Floats
-from wishful_gym.fields import SCALES, Parameter, parameters_of
+from wishful_gym.fields import SCALES, Array, Parameter, arrays_of, parameters_of
 from wishful_gym.worlds.world import World
 
 LINEAR, LOG, INVERSE, RATE = range(len(SCALES))
@@ -89,6 +89,13 @@ def parse_agents(agents: Agents) -> list[tuple[str, Any, dict[str, Any]]]:
     return found
 
 
+def shown_to(kinds: Iterable[type]) -> dict[str, Array]:
+    """Return the features and the feedback that any of these agents declares."""
+    declared = [arrays_of(kind) for kind in kinds if issubclass(kind, Agent)]
+    arrays = {name: array for own in declared for name, array in own.items()}
+    return {name: array for name, array in arrays.items() if array.role in ("feature", "feedback")}
+
+
 def models_for(agents: Agents, fixed: Mapping[str, Any], free: Free, world: World) -> list[Model]:
     """Return the models. `fixed` and `free` apply to every agent that has the parameter, unless it says otherwise."""
     parsed = parse_agents(agents)
@@ -123,7 +130,7 @@ def _range(name: str, given: tuple[float, float] | None, declared: Parameter | N
     declared = declared or Parameter(None, float)
     if declared.kind not in (float, int):
         raise ValueError(f"{name} is not a number, so it cannot be free: fit one agent for each of its values")
-    layout, rewards = world.layout, world.reward_values if declared.in_rewards else None
+    layout, rewards = world.layout, world.reward_range if declared.in_rewards else None
     unit = 1.0 if rewards is None else float(np.abs(rewards).max()) or 1.0
     span = given or (declared.fit_range and (unit * declared.fit_range[0], unit * declared.fit_range[1]))
     if given is None and name == "horizon":

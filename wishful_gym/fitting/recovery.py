@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from wishful_gym import checks
-from wishful_gym.agents import Planner
+from wishful_gym.agents import BasePlanner
 from wishful_gym.catalog import lookup
 from wishful_gym.fitting.fit import checked_likelihood, describe, fit_models, share_of_wins
 from wishful_gym.fitting.models import Agents, Free, Model, models_for, parse_agents
@@ -77,7 +77,7 @@ def recover(
     The other arguments are those of `fit`; `free={name: (low, high)}` narrows a range to what is plausible.
     """
     if env is None:
-        env = "JobMarket-v0" if any(issubclass(kind, Planner) for _, kind, _ in parse_agents(agents)) else BANDIT
+        env = "JobMarket-v0" if any(issubclass(kind, BasePlanner) for _, kind, _ in parse_agents(agents)) else BANDIT
     truth = lookup.make_world(env) if isinstance(env, str) else env
     models = models_for(agents, fixed or {}, free, world := world_of(truth))
     count = checks.whole("participants", participants, 1) * checks.whole("episodes", episodes, 1) * len(models)

@@ -10,15 +10,17 @@ import pandas as pd
 
 from wishful_gym import checks
 from wishful_gym.catalog import lookup
-from wishful_gym.checks import Ints
+from wishful_gym.checks import Floats, Ints
+from wishful_gym.fields import Array
 from wishful_gym.mdp.model import MDP
-from wishful_gym.trials import labels
+from wishful_gym.trials import features, labels
 from wishful_gym.trials.reading import NAMES, PER_FILE, Column, Sheet, Source, by_value, canonical
-from wishful_gym.worlds.world import Layout, World, world_of
+from wishful_gym.worlds.layout import Layout
+from wishful_gym.worlds.world import World, world_of
 from wishful_gym.wrappers import Env
 
 CHOICE = np.dtype(
-    [(name, "i8") for name in ("state", "action", "next_state", "t", "line")]
+    [(name, "i8") for name in ("state", "action", "next_state", "t", "line", "row")]
     + [("reward", "f8"), ("terminated", "?"), ("ends_episode", "?"), ("starts_block", "?")],
     align=True,
 )
@@ -42,6 +44,8 @@ class Trials:
     columns: dict[str, str]
     """The file's column for each role that has one."""
     missed: int
+    shown: Floats
+    """The features and the feedback of each choice, by its `row`."""
 
     def __str__(self) -> str:
         count, columns = sum(map(len, self.by_subject.values())), self.columns.items()
@@ -57,6 +61,7 @@ def read_trials(
     *,
     env: Env | MDP | None = None,
     default_env: str | None = None,
+    wanted: Mapping[str, Array] | None = None,
     columns: Mapping[str, Column] | None = None,
     where: Mapping[str, Any] | None = None,
     count_from: int | None = None,
@@ -103,17 +108,19 @@ def read_trials(
     following = episodes["state"].shift(-1).where(lambda it: it >= 0).fillna(rows["state"])
     rows["next_state"] = given_next if "next_state" in found else following
     rows["t"] = episodes.cumcount()
-    if world and world.has_mdp and ("t" in found or "trial" in found):
+    if world and world.layout.steps and ("t" in found or "trial" in found):
         _set_times(sheet, rows, numbers("t", None), count_from)
 
     rows = rows[chosen[rows.index]]
     rows["starts_block"] = ~rows.duplicated(["subject", "block"])
     rows["ends_episode"] = ~rows.duplicated(["subject", "block", "episode"], keep="last")
+    rows["row"] = np.arange(len(rows))
     choices = np.zeros(len(rows), CHOICE)
     for name in CHOICE.names or ():
         choices[name] = rows[name]
     if env is None:
         layout = Layout((max(1, len(state_names)),), len(action_names), None)
+        layout = features.declared_in(sheet, layout, wanted or {})
         env = StandIn(
             World(layout, "the trials alone do not say how the world works; give the env", np.unique(choices["reward"]))
         )
@@ -125,6 +132,7 @@ def read_trials(
         action_names,
         {role: str(column.name) for role, column in found.items()},
         int((~chosen).sum()),
+        features.read(sheet, world_of(env).layout, rows.index, wanted or {}),
     )
 
 
