@@ -1,3 +1,4 @@
+import gymnasium as gym
 import hypothesis
 import pytest
 
@@ -10,3 +11,31 @@ hypothesis.settings.load_profile("seeded")
 @pytest.fixture(params=wg.WORLDS)
 def env_id(request):
     return request.param
+
+
+@pytest.fixture
+def no_figures(monkeypatch):
+    monkeypatch.setattr("wishful_gym.sweeps.sweep.MOST_CELLS_WITH_PICTURES", 0)
+    monkeypatch.setattr("wishful_gym.sweeps.figures.draw", lambda *_: None)
+
+
+@pytest.fixture
+def write(tmp_path, monkeypatch):
+    """Work in an empty folder, and write files there."""
+    monkeypatch.chdir(tmp_path)
+
+    def write(files):
+        for name, text in files.items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_text(text, encoding="utf-8")
+
+    return write
+
+
+@pytest.fixture
+def registry():
+    """Forget the ids that a test registers."""
+    before = dict(gym.registry)
+    yield
+    gym.registry.clear()
+    gym.registry.update(before)

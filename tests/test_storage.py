@@ -33,3 +33,8 @@ def test_cells_of_the_first_format_are_scored_again_whoever_vouches(tmp_path):
     folder = shutil.copytree(OLD / "run", tmp_path / "run")
     wg.sweep(folder / "spec.json", out=folder, reuse=True)
     assert [storage.read_archive(path, "cell")["format_version"] for path in folder.glob("cells/*")] == [2, 2]
+
+
+def test_a_stored_spec_still_finds_our_classes():
+    table = wg.sweep(worlds="JobMarket-v0", agents="wishful_gym.agents.planner:Planner")
+    assert table["gap"].item() == pytest.approx(0)

@@ -14,15 +14,20 @@ from wishful_gym import checks, zoo
 from wishful_gym.agents import Learner, Planner, UniformRandom
 from wishful_gym.catalog import lookup
 from wishful_gym.catalog.calls import parse_call
-from wishful_gym.envs.single import WorldEnv
+from wishful_gym.envs import drawing
+from wishful_gym.envs.single import TaskEnv
+from wishful_gym.fields import parameters_of
 from wishful_gym.mdp.policy import evaluate
 from wishful_gym.output.tables import write_csv
-from wishful_gym.simulation.result import TRIAL, trial_table
 from wishful_gym.simulation.sampled import simulate
-from wishful_gym.worlds.reward_world import RewardWorldEnv
-from wishful_gym.worlds.world import World
+from wishful_gym.trial import TRIAL, trial_table, with_shown
+from wishful_gym.worlds.reward_world import RewardWorld
+from wishful_gym.worlds.world import TaskWorld, World
 
-HUMAN_STEPS = 50  # in place of a world's own default, which is meant for machines
+MOST_HUMAN_STEPS, HUMAN_STEPS = (
+    500,
+    50,
+)  # a default length above the first is meant for machines, and becomes the second
 EXIT = ("x", "exit")
 
 
@@ -37,27 +42,32 @@ def play(
 ) -> pd.DataFrame | None:
     """Play, saving the trial file after every choice. Return the player's return beside the agents', if any."""
     name, keywords = parse_call(world)
-    name = lookup.world_id(name)
-    if "steps" in (lookup.world_keywords(name) or {}):
+    spec = lookup.world_spec(name)
+    name, task = lookup.world_id(name, spec), getattr(spec.entry_point, "task_class", None)
+    if task is None:
+        raise ValueError(f"{name} is not one of our worlds or a Task, so it cannot be played here")
+    if (steps := parameters_of(task).get("steps")) and spec.kwargs.get("steps", steps.default) > MOST_HUMAN_STEPS:
         keywords.setdefault("steps", HUMAN_STEPS)
-    env = gym.make(name, **keywords, render_mode="ansi")
-    if not isinstance(env, WorldEnv):
-        raise ValueError(f"{name} is not one of our worlds, so it cannot be played here")
+    env: Any = gym.make(spec, **keywords, render_mode="ansi")
     if out.exists():
         raise FileExistsError(f"{out} already exists: choose another file")
-    layout, call = (env.world.layout, f"{name}({', '.join(f'{key}={value!r}' for key, value in keywords.items())})")
-    size = checks.whole("episodes", episodes, 1, 10_000), layout.steps or 0
-    recorded, lengths = np.zeros((1, *size), TRIAL), np.zeros((1, episodes))
+    call = f"{name}({', '.join(f'{key}={value!r}' for key, value in keywords.items())})"
+    layout = env.world.layout
+    trials = np.zeros((1, checks.whole("episodes", episodes, 1, 10_000), layout.steps), TRIAL)
+    shown = np.zeros((*trials.shape, layout.shown_count))
+    lengths = np.zeros((1, episodes))
     with suppress(EOFError, KeyboardInterrupt):
         for episode in range(episodes):
             observation, _ = env.reset(seed=None if episode else seed)
-            for t in range(size[1]):
+            for t in range(layout.steps):
                 show(_view(env))
-                action, state = (_ask_for_action(env.world.action_names, ask, show), layout.read(observation)[0])
-                observation, reward, terminated, truncated, _ = env.step(action)
-                recorded[0, episode, t] = state, action, reward, layout.read(observation)[0], terminated
-                lengths[0, episode] += 1
-                write_csv(trial_table(recorded, lengths, env.world).assign(subject=subject, world=call), out)
+                action = _ask_for_action(env, ask, show)
+                after, reward, terminated, truncated, info = env.step(action)
+                trials[0, episode, t] = layout.read(observation)[0], action, reward, layout.read(after)[0], terminated
+                shown[0, episode, t] = np.concatenate([layout.features_in(observation), layout.feedback_in(info)])
+                lengths[0, episode], observation = t + 1, after
+                table = trial_table(with_shown(trials, shown, layout), lengths, env.world)
+                write_csv(table.assign(subject=subject, world=call), out)
                 if terminated or truncated:
                     break
             show(_view(env))
@@ -65,35 +75,37 @@ def play(
         return None
     show("\nYour choices are saved. Now the agents play.")
     # An episode that ended by itself counts as a whole one, and one that was left counts as far as it went.
-    spans = [size[1] if recorded["terminated"][0, it].any() else int(n) for it, n in enumerate(lengths[0]) if n]
-    rows = [("you", recorded["reward"].sum()), *_rivals(env, spans)]
+    spans = [layout.steps if trials["terminated"][0, it].any() else int(n) for it, n in enumerate(lengths[0]) if n]
+    rows = [("you", trials["reward"].sum()), *_rivals(env, spans)]
     return pd.DataFrame(rows, columns=["player", "return"]).sort_values("return", ascending=False, kind="stable")
 
 
-def _view(env: WorldEnv) -> str:
+def _view(env: TaskEnv) -> str:
     """Draw the episode, without what the observation hides."""
-    timeline = env.timeline(env.scene())
-    if len(env.world.layout.shape) == 1:
+    timeline = env.task.draw(env.past)
+    if timeline.shows_secrets:
         legend = {kind: meaning for kind, meaning in timeline.legend.items() if kind != "prize"}
         timeline = dataclasses.replace(timeline, prizes=[], legend=legend)
-    return "\n" + timeline.text().rstrip()
+    return "\n" + drawing.text(timeline).rstrip()
 
 
-def _ask_for_action(names: list[str], ask: Callable[[str], str], show: Callable[[str], object]) -> int:
-    menu = "  ".join(f"[{number}] {name}" for number, name in enumerate(names))
+def _ask_for_action(env: TaskEnv, ask: Callable[[str], str], show: Callable[[str], object]) -> int:
+    names = dict(enumerate(env.world.action_names))
+    if env.task.has_offer:
+        names = {number: name for number, name in names.items() if env.task.offered[number]}
+    menu = "  ".join(f"[{number}] {name}" for number, name in names.items())
     while True:
         answer = ask(f"{menu}  [x] exit > ").strip().casefold()
         if answer in EXIT:
             raise EOFError
-        matches = [number for number, name in enumerate(names) if answer == str(number)] or [
-            number for number, name in enumerate(names) if answer and name.casefold().startswith(answer)
-        ]
+        by_name = [number for number, name in names.items() if answer and name.casefold().startswith(answer)]
+        matches = [number for number in names if answer == str(number)] or by_name
         if len(matches) == 1:
             return matches[0]
         show("Type an action's number or the start of its name.")
 
 
-def _rivals(env: WorldEnv, spans: list[int]) -> Iterator[tuple[str, float]]:
+def _rivals(env: TaskEnv, spans: list[int]) -> Iterator[tuple[str, float]]:
     """Yield what others would expect from episodes of these lengths."""
 
     def expected(agent: Any, world: World) -> float:
@@ -115,15 +127,16 @@ def _rivals(env: WorldEnv, spans: list[int]) -> Iterator[tuple[str, float]]:
                 f"{beliefs.replace('_', ' ')} planner, horizon 5",
                 expected(Planner(world, horizon=5, beliefs=beliefs), world),
             )
-    elif isinstance(env, RewardWorldEnv) and env.spec:
-        keywords: dict[str, Any] = {**env.spec.kwargs, "observe": "all"}
+    elif isinstance(env.task, RewardWorld):
         with suppress(ValueError):  # too large to solve
-            seeing = RewardWorldEnv(**keywords).world
+            keywords: dict[str, Any] = env.task.parameters() | {"observe": "all"}
+            seeing = TaskWorld(type(env.task)(**keywords))
             yield "the ceiling: a planner that sees every reward", expected(Planner(seeing), seeing)
     for name in zoo.ALGORITHMS:
         with suppress(ValueError):  # not trained in this world
             yield f"{name}, trained", expected(zoo.load(name, env), world)
     for name, kind in lookup.AGENTS.items():
         if issubclass(kind, Learner):
-            yield f"{name}, learning from scratch (a sampled mean)", sampled(kind(world), world)
+            with suppress(ValueError):  # it needs to know more about the rewards than the world says
+                yield f"{name}, learning from scratch (a sampled mean)", sampled(kind(world), world)
     yield "choosing at random", expected(UniformRandom(world), world)

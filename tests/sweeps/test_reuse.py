@@ -160,7 +160,6 @@ def test_classes_of_one_name_and_registrations_are_told_apart(write):
 def test_our_cells_go_by_a_version_and_not_by_our_source(write, monkeypatch):
     returns(agents="Planner")
     before = written()
-    monkeypatch.setattr("wishful_gym.compiled.sources.source_digest", lambda: "as after a new comment")
     returns(agents="Planner")
     assert written() == before
     monkeypatch.setattr("wishful_gym.sweeps.store.FIGURES_VERSION", "the next")

@@ -12,8 +12,8 @@ from sb3_contrib.common.wrappers import ActionMasker
 from stable_baselines3 import A2C
 
 import wishful_gym as wg
+from wishful_gym.envs import LotteryEnv
 from wishful_gym.sweeps.spec import SpecError
-from wishful_gym.worlds.lottery import LotteryEnv
 
 pytestmark = pytest.mark.usefixtures("no_figures", "registry")
 

@@ -5,7 +5,7 @@ import importlib
 import inspect
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, load_env_creator
@@ -15,14 +15,16 @@ from wishful_gym import agents, checks, zoo
 from wishful_gym.agents import Agent
 from wishful_gym.catalog.calls import parse_call
 from wishful_gym.catalog.workspace import Workspaces
+from wishful_gym.envs.registration import spec_for
 from wishful_gym.fields import parameters_of
+from wishful_gym.worlds.task import Task
 from wishful_gym.wrappers import Env
 from wishful_gym.zoo import ALGORITHMS
 
 AGENTS: dict[str, type[Agent]] = {
     name: kind
     for name in sorted(agents.__all__)
-    if isinstance(kind := getattr(agents, name), type) and kind not in (Agent, agents.Learner)
+    if isinstance(kind := getattr(agents, name), type) and kind not in (Agent, agents.Learner, agents.BasePlanner)
 }
 TRAINING: dict[str, Any] = {
     "total_timesteps": 100_000,
@@ -51,6 +53,8 @@ def find_agent(name: str | type, workspaces: Workspaces | None = None) -> Any:
         if candidate.lower() == bare:
             return found
     place, attribute = split_agent_name(name)
+    if place.startswith("wishful_gym.agents") and attribute in AGENTS:  # as a stored spec names one of ours
+        return AGENTS[attribute]
     if not place:
         raise ValueError(checks.unknown("agent", name, known) + ", or your own as file.py:Class")
     workspace, module = (Workspaces() if workspaces is None else workspaces).locate(place)
@@ -115,12 +119,14 @@ def agent_keywords(kind: Any) -> dict[str, Any] | None:
 def world_spec(world: str | Callable[..., Env], workspaces: Workspaces | None = None) -> EnvSpec:
     """Return a world's registration with its entry point loaded, so that `gym.make` needs no registry.
 
-    `world` is a Gymnasium id in any letter case, or an env's class or a function that makes one. Either may be
+    `world` is a Gymnasium id in any letter case, a `Task`, or an env's class or a function that makes one. Each may be
     named as "module:Name" or "file.py:Name".
     """
-    if callable(world):
+    if isinstance(world, type) and issubclass(world, Task):
+        return spec_for(world.__name__, world)
+    if not isinstance(world, str):
         name = getattr(getattr(world, "func", world), "__name__", type(world).__name__)
-        return EnvSpec(name.strip("<>"), world, order_enforce=False, disable_env_checker=True)
+        return EnvSpec(name.strip("<>"), cast(Any, world), order_enforce=False, disable_env_checker=True)
     place, _, name = world.strip().rpartition(":")
     if not place:
         return _registered(name)

@@ -11,7 +11,7 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv, VectorWrap
 
 from wishful_gym import checks
 from wishful_gym.agents import Agent, Learner
-from wishful_gym.envs.vector import WorldVectorEnv
+from wishful_gym.envs.vector import TaskVectorEnv
 from wishful_gym.mdp.induction import solve
 from wishful_gym.output.folders import to_json
 from wishful_gym.output.logs import Log
@@ -103,7 +103,7 @@ class LogVectorEpisodes(VectorWrapper):
 
 def _shared_world(envs: Vector) -> World | None:
     """Return the world that every copy is, where that is known."""
-    if isinstance(envs, WorldVectorEnv) and envs.spec:
+    if isinstance(envs, TaskVectorEnv) and envs.spec:
         limit = envs.spec.kwargs.get("max_episode_steps") or -1
         return world_of(gym.wrappers.TimeLimit(envs.single, limit) if limit > 0 else envs.single)
     if type(envs) is SyncVectorEnv:

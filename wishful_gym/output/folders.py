@@ -4,6 +4,7 @@ import errno
 import functools
 import json
 import platform
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from importlib import metadata
@@ -87,6 +88,12 @@ def to_json(content: Any, indent: int | None = None) -> str:
     return json.dumps(content, default=_plain, indent=indent)
 
 
+def _stored_module(kind: Any) -> str:
+    """Return a class's module. Stored specs and cells are known by it, so ours keep theirs wherever they move."""
+    module: str = kind.__module__
+    return re.sub(r"^wishful_gym\.agents\.(learners|planners)\.", "wishful_gym.agents.", module)
+
+
 def _plain(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
@@ -96,7 +103,7 @@ def _plain(value: Any) -> Any:
         return {"function": value.func, "arguments": value.args, "keywords": value.keywords}
     if callable(value):
         named = value if hasattr(value, "__qualname__") else type(value)
-        return f"{named.__module__}:{named.__qualname__}"
+        return f"{_stored_module(named)}:{named.__qualname__}"
     raise TypeError(f"a {type(value).__name__} cannot be stored in a spec: use numbers, text, arrays or an MDP")
 
 

@@ -117,7 +117,7 @@ def measure(
 
     runs = (cell.runs or (world.models if world.models > 1 else 1000)) * repeats
     # The rule of a plain policy is all in `world`, which saves reading a toy-text table again.
-    truth = world if is_fixed and world.rule else env
+    truth = world if is_fixed and world.has_task else env
     result = simulate(agent, truth, runs=runs, episodes=cell.episodes, seed=cell.seed, deterministic=deterministic)
     defined = ~np.isnan(result.share)
     samples = {

@@ -17,7 +17,7 @@ from wishful_gym.sweeps import worlds
 from wishful_gym.sweeps.baselines import baselines_of
 from wishful_gym.sweeps.settings import Setting, settings_of
 from wishful_gym.sweeps.spec import BYTES_PER_ROW, AgentEntry, Entry, Spec, SpecError, WorldEntry, at
-from wishful_gym.worlds.sampled_job_market import SampledJobMarketEnv, check_size
+from wishful_gym.worlds.sampled_job_market import SampledJobMarket, check_size
 
 
 class Plan:
@@ -100,9 +100,9 @@ def _try_world(world: Setting, seed: int) -> None:
     if not isinstance(env, MDP):
         env.close()
     if world.markets:
-        if not isinstance(env, SampledJobMarketEnv):
+        if not isinstance(task := getattr(env, "task", None), SampledJobMarket):
             raise ValueError("markets applies to SampledJobMarket-v0 alone, with no max_episode_steps")
-        check_size(world.markets, env.mdp.states)
+        check_size(world.markets, task.jobs)
 
 
 def _check_agent(entry: AgentEntry, kind: Any, place: str) -> None:

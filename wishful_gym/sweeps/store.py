@@ -17,7 +17,7 @@ from wishful_gym.sweeps.plan import Plan
 from wishful_gym.sweeps.settings import Setting
 from wishful_gym.sweeps.summary import Score
 
-FIGURES_VERSION = 1
+FIGURES_VERSION = 2
 """Raise it with any change to this package that alters a cell's figures. Stored cells are then scored again."""
 
 

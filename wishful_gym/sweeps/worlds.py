@@ -14,14 +14,13 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
-from wishful_gym import checks, compiled
+from wishful_gym import checks, compiled, envs
 from wishful_gym.catalog import user_files
 from wishful_gym.checks import Floats
 from wishful_gym.mdp.induction import induct
 from wishful_gym.mdp.model import MDP
 from wishful_gym.seeding import global_generators, reseed_generators
 from wishful_gym.sweeps.settings import Setting
-from wishful_gym.worlds.tabular import TabularEnv
 from wishful_gym.worlds.world import world_of
 from wishful_gym.wrappers import Env, layers_of
 
@@ -34,7 +33,7 @@ class BuiltWorld:
     def __init__(self, setting: Setting, seed: int) -> None:
         self.setting, self.seed = setting, seed
         env: Any = batch_of(setting) or make_env(setting, seed)
-        self.env: Env | MDP = env.sample(setting.markets) if setting.markets else env
+        self.env: Env | MDP = env.task.sample(setting.markets) if setting.markets else env
         self.world = world_of(self.env)
 
     @functools.cached_property
@@ -94,7 +93,7 @@ def with_wrappers_loaded(spec: EnvSpec) -> tuple[EnvSpec, tuple[Callable[..., En
 def batch_of(setting: Setting) -> MDP | None:
     """Return the batch of MDPs that `Tabular-v0` is given, if it is given one. No single env can hold it."""
     keywords = setting.kind.kwargs | setting.keywords
-    if setting.kind.entry_point is not TabularEnv or setting.kind.additional_wrappers or setting.wrappers:
+    if setting.kind.entry_point is not envs.TabularEnv or setting.kind.additional_wrappers or setting.wrappers:
         return None
     mdp = MDP.from_dict(keywords["mdp"]) if isinstance(keywords.get("mdp"), Mapping) else keywords.get("mdp")
     if not (isinstance(mdp, MDP) and mdp.batch_shape):

@@ -1,6 +1,5 @@
 """Tuned settings for the Stable-Baselines3 baselines, and the policies that they learnt, as small tables."""
 
-import inspect
 import json
 import tomllib
 from importlib import resources
@@ -8,14 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from wishful_gym import checks, storage
+from wishful_gym import checks, compiled, storage
 from wishful_gym.agents import FixedPolicy
+from wishful_gym.fields import parameters_of
 from wishful_gym.worlds.world import world_of
 from wishful_gym.wrappers import Env
 
 ALGORITHMS = ("PPO", "A2C", "DQN")
 # Keywords that change nothing about what a policy should do.
-_IMMATERIAL = {"render_mode", "reward_unit", "jobs", "steps"}
+_IMMATERIAL = {"reward_unit", "jobs", "steps"}
 
 
 def settings(name: str, env_id: str) -> dict[str, Any]:
@@ -57,6 +57,10 @@ def _is_made_like(env: Env, env_id: str, keywords: dict[str, Any]) -> bool:
     spec = getattr(getattr(env, "unwrapped", None), "spec", None)
     if spec is None or spec.id != env_id:
         return False
-    defaults = {name: it.default for name, it in inspect.signature(type(env.unwrapped)).parameters.items()}
-    wanted, given = defaults | keywords, defaults | spec.kwargs
-    return all(np.array_equal(wanted[name], given[name]) for name in defaults.keys() - _IMMATERIAL)
+    task = getattr(env.unwrapped, "task", None)
+    if task is None or not compiled.is_ours(type(task)):
+        return False
+    wanted = {name: declared.default for name, declared in parameters_of(type(task)).items()} | keywords
+    return all(
+        np.array_equal(wanted[name], given) for name, given in task.parameters().items() if name not in _IMMATERIAL
+    )
