@@ -95,11 +95,11 @@ class Declared:
             views[f"every_{role}"] = View(first, size, (size - first,))
         return views | {"every_array": View(0, size, (size,))}
 
-    def _axis(self, array: str, axis: str | int) -> int:
+    def _axis(self, name: str, axis: str | int) -> int:
         if isinstance(axis, str) and not hasattr(self, axis):
-            raise ValueError(f"{type(self).__name__}.{array} has the axis {axis!r}, but no attribute has that name")
+            raise ValueError(f"{type(self).__name__}.{name} has the axis {axis!r}, but no attribute has that name")
         size = getattr(self, axis) if isinstance(axis, str) else axis
-        return checks.whole(f"the axis {axis!r} of {type(self).__name__}.{array}", size)
+        return checks.whole(f"the axis {axis!r} of {type(self).__name__}.{name}", size)
 
     def _allocate(self) -> None:
         vars(self)["array_views"] = self.plan_views()

@@ -10,7 +10,7 @@ import gymnasium as gym
 import numpy as np
 import pandas as pd
 
-from wishful_gym import checks, zoo
+from wishful_gym import checks, compiled, zoo
 from wishful_gym.agents import Learner, Planner, UniformRandom
 from wishful_gym.catalog import lookup
 from wishful_gym.catalog.calls import parse_call
@@ -114,12 +114,16 @@ def _rivals(env: TaskEnv, spans: list[int]) -> Iterator[tuple[str, float]]:
         return sampled(agent, world)
 
     def sampled(agent: Any, world: World) -> float:
-        steps = simulate(agent, world, runs=runs, episodes=len(spans), record=True).recorded
+        steps = simulate(
+            agent, world if is_ours else gym.Wrapper(env), runs=runs, episodes=len(spans), record=True
+        ).recorded
         assert steps is not None
         return float(sum(steps["reward"][:, episode, :n].sum(axis=1).mean() for episode, n in enumerate(spans)))
 
     world = env.world
-    runs = max(10, 400_000 // (len(spans) * (world.layout.steps or 1)))
+    # A user's task would be compiled anew for each rival, so it is stepped in Python, behind a bare wrapper.
+    is_ours = compiled.is_ours(type(env.task))
+    runs = max(10, (400_000 if is_ours else 20_000) // (len(spans) * (world.layout.steps or 1)))
     if world.has_mdp:
         yield "the optimum", expected(Planner(world), world)
         for beliefs in ["realistic", *world.mdp.beliefs]:

@@ -156,7 +156,7 @@ class TaskEnv(gym.Env[Any, Any]):
         self._remembered = RememberedSteps(task) if isinstance(task, TableTask) and not self.render_mode else None
         self._now.remembered = None
         self._parameters = task.parameters().keys() - {"mdp"}
-        self._derived = {"states", "actions", "steps", "salaries", "cells"} & vars(task).keys() - self._parameters
+        self._derived = set(task.published) - self._parameters
         for name in self._parameters | self._derived:
             vars(self)[name] = _unchangeable(getattr(task, name))
         if task.has_offer:

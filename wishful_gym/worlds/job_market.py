@@ -94,6 +94,8 @@ def job_markets(
 class Career(TableTask):
     """A job market, whichever way its tables came about."""
 
+    published = ("salaries",)
+
     def work_in(self, market: MDP) -> None:
         self.salaries: ArrayLike = np.asarray(market.salaries)
         self.follow(market, metrics={"earned": np.outer(self.salaries, PAY)})

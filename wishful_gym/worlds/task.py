@@ -2,8 +2,9 @@
 
 import copy
 import math
+from array import array
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
@@ -50,6 +51,8 @@ class Task(Declared):
     reward_range = reward_values = share_of = None
     state_names = action_names = ()
     clocked = False
+    published: ClassVar[tuple[str, ...]] = ()
+    """Attributes besides the parameters that can be read from the env."""
     why_no_mdp = "the task publishes no MDP; define `as_mdp`"
 
     state_count: int = fields.constant()
@@ -96,7 +99,7 @@ class Task(Declared):
         fill(self.every_feedback, math.nan)
         fill(self.offered, 1.0)
         state = self.begin(rng)
-        if state is None or not 0 <= state < self.state_count or state % 1:
+        if not _is_state(state, self.state_count):
             complain("begin", BAD_STATE, state)
         _check_offer("begin", self.offered)
         return int(state)
@@ -111,10 +114,10 @@ class Task(Declared):
         return self.checked(outcome)
 
     def checked(self, outcome: Any) -> tuple[int, float, bool]:
-        if outcome is None or len(outcome) != 3:
+        if not isinstance(outcome, tuple) or len(outcome) != 3:
             complain("move", BAD_OUTCOME, outcome)
         next_state, reward, ended = outcome
-        if next_state is None or not 0 <= next_state < self.state_count or next_state % 1:
+        if not _is_state(next_state, self.state_count):
             complain("move", BAD_STATE, next_state)
         if reward is None or not -MAX_MAGNITUDE <= reward <= MAX_MAGNITUDE:
             complain("move", BAD_REWARD, reward)
@@ -171,10 +174,10 @@ class Task(Declared):
 
     def _shapes(self, role: str) -> Shapes:
         declared = fields.arrays_of(type(self)).items()
-        return tuple((name, self.array_views[name].shape) for name, array in declared if array.role == role)
+        return tuple((name, self.array_views[name].shape) for name, it in declared if it.role == role)
 
-    def _axis(self, array: str, axis: str | int) -> int:
-        return self.state_count if axis == "states" else super()._axis(array, axis)
+    def _axis(self, name: str, axis: str | int) -> int:
+        return self.state_count if axis == "states" else super()._axis(name, axis)
 
     def plan_views(self) -> dict[str, View]:
         return {"offered": View(0, 0, (0,))} | super().plan_views()
@@ -186,12 +189,19 @@ class Task(Declared):
         )
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        """Return a copy that shares the parameters and the constants, which may be large and never change."""
-        twin, state = object.__new__(type(self)), self.__getstate__()
-        unchanging = {"_keywords", *self._keywords, *fields.constants_of(type(self))}
-        changing = {name: value for name, value in state.items() if name not in unchanging}
-        twin.__setstate__(state | copy.deepcopy(changing, memo))
+        """Return a copy that shares the constant arrays, which may be large."""
+        for name in fields.constants_of(type(self)):
+            if isinstance(value := vars(self).get(name), np.ndarray | array):
+                memo[id(value)] = value
+        twin = memo[id(self)] = object.__new__(type(self))
+        twin.__setstate__(copy.deepcopy(self.__getstate__(), memo))
         return twin
+
+
+def _is_state(state: Any, count: int) -> bool:
+    if state is None or isinstance(state, str):
+        return False
+    return bool(0 <= state < count and state % 1 == 0)
 
 
 def _is_offered(offered: Any, action: int) -> bool:
