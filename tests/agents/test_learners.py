@@ -174,3 +174,14 @@ def test_only_thompson_sampling_stops_choosing_the_worse_arm():
     env = bandit(0.3, 0.7, steps=2000)
     assert actions_taken(ThompsonSampling(env), env, 100)[:, 1500:].mean() > 0.99
     assert actions_taken(RandomUtility(env), env, 100)[:, 1500:].mean() == pytest.approx(0.7, abs=0.01)
+
+
+@pytest.mark.parametrize("arms", [64, 65, 1000])
+def test_random_utility_over_many_arms_needs_few_nodes_and_is_still_exact(arms):
+    odds = np.random.default_rng(arms).beta(0.5, 0.5, arms)
+    lotteries = [[(1, chance), (0, 1 - chance)] for chance in odds]
+    x, weights = np.polynomial.legendre.leggauss(arms)
+    factors = 1 - odds[:, None] * (1 - x) / 2  # each arm's chance of not beating a success with tie-breaker x
+    expected = odds * (factors.prod(axis=0) / factors @ weights / 2) + np.prod(1 - odds) / arms
+    np.testing.assert_allclose(RandomUtility.on_described(lotteries), expected, rtol=1e-9)
+    assert len(RandomUtility(gym.make("Lottery-v0", lotteries=lotteries)).nodes) == 32

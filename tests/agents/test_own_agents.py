@@ -3,7 +3,7 @@ import random
 import gymnasium as gym
 import numpy as np
 import pytest
-from plain import ROOT, assert_mean, episode
+from plain import assert_mean, episode
 
 import wishful_gym as wg
 from wishful_gym.agents import Agent, Learner, Planner, QLearning, constant, parameter, table
@@ -137,13 +137,16 @@ def test_runs_do_not_share_an_agents_own_generator(draw):
 
 
 def test_a_redefined_class_never_gets_stale_code():
-    def greediness(order):
-        fields = {"first": parameter(0.0, 0, 1), "second": parameter(1.0, 0, 1)}
-        body = {"__annotations__": dict.fromkeys(order, float), **fields, "__module__": __name__}
-        return wg.simulate(type("Tweaked", (QLearning,), body)(BANDIT), BANDIT, runs=20).mean
+    def mean_return(order):
+        def probabilities(self, state, out):
+            out[0], out[1] = self.first, self.second
 
-    assert greediness(["first", "second"]) == greediness(["second", "first"])
-    assert not list((ROOT / "wishful_gym").rglob("*Tweaked*"))
+        fields = {name: parameter(default, 0, 1) for name, default in zip(order, (1.0, 0.0), strict=True)}
+        kind = type("Tweaked", (Learner,), {**fields, "probabilities": probabilities})
+        return wg.simulate(kind(BANDIT), BANDIT, runs=50).returns
+
+    assert_mean(mean_return(["first", "second"]), 160)
+    assert_mean(mean_return(["second", "first"]), 80)
 
 
 def test_a_learner_that_assigns_to_its_fields_runs_as_plain_python(tmp_path):

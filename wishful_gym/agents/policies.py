@@ -1,6 +1,7 @@
 """Agents that follow a table and learn nothing."""
 
 from bisect import bisect_right
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,12 @@ class PolicyAgent(Agent):
     def set_policy(self, policy: Policy) -> None:
         self.policy = policy
         self._thresholds = {}
+
+    def move_to(self, member: int) -> None:
+        """Keep only the policy for one member of a batch, so that the agent can act there."""
+        if self.policy.choices.shape[-1] > 1:
+            vars(self).update(policy=replace(self.policy, choices=self.policy.choices[..., [member]]), _thresholds={})
+        vars(self)["policy"] = replace(self.policy, batched=False)
 
     def forget(self) -> None:
         self.clock = [0]  # in a list, since changing an item is much faster than setting an attribute

@@ -165,7 +165,7 @@ def fit_models(
     people = list(data.by_subject.values())
     tested = [min(round(held_out * len(choices)), len(choices) - 1) for choices in people]
     early = [choices[: len(choices) - count] for choices, count in zip(people, tested, strict=True)] if held_out else []
-    guess, rows = -math.log(len(data.action_names)), []
+    rows = []
     probabilities: dict[str, Floats] = {}
 
     def report(part: float) -> None:
@@ -186,10 +186,10 @@ def fit_models(
                 "log_likelihood": logs.sum(),
                 "aic": math.nan,
                 "bic": math.nan,
-                "chance_log_likelihood": guess * len(choices),
+                "chance_log_likelihood": data.guesses(choices).sum(),
                 "held_out_trials": count,
                 "held_out_log_likelihood": later,
-                "held_out_chance_log_likelihood": guess * count if count else math.nan,
+                "held_out_chance_log_likelihood": data.guesses(choices)[-count:].sum() if count else math.nan,
                 "impossible_choices": int(np.isinf(logs).sum()),
             }
             rows.append({"subject": subject, "agent": model.label, **scores, **held, **found[who].columns})
