@@ -4,13 +4,16 @@ import dataclasses
 import functools
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from wishful_gym import checks
 from wishful_gym.checks import MAX_MAGNITUDE
 
+if TYPE_CHECKING:
+    from wishful_gym.worlds.layout import Layout
+
 SCALES = ("linear", "log", "inverse", "rate")
-SLIP_RANGE = (0.001, 1.0)  # for fitting; an estimate of 0 would make any later slip impossible
+FitRange = tuple[float, float] | Callable[["Layout"], tuple[float, float]]
 Role = Literal["feature", "metric", "feedback", "table"]
 
 
@@ -22,7 +25,7 @@ class Parameter:
     low: float = -MAX_MAGNITUDE
     high: float = MAX_MAGNITUDE
     options: tuple[str, ...] = ()
-    fit_range: tuple[float, float] | None = None
+    fit_range: FitRange | None = None
     free: bool = False
     scale: str = "linear"
     in_rewards: bool = False
@@ -50,7 +53,7 @@ def parameter(
     high: float = MAX_MAGNITUDE,
     *,
     whole: bool = False,
-    fit_range: tuple[float, float] | None = None,
+    fit_range: FitRange | None = None,
     free: bool = True,
     scale: str = "linear",
     in_rewards: bool = False,
@@ -59,7 +62,8 @@ def parameter(
 
     Args:
         whole: whether it is an integer.
-        fit_range: where `fit` searches, if not everywhere between the bounds.
+        fit_range: where `fit` searches, if not everywhere between the bounds. It may be a function of the
+            world's layout, which has `states`, `actions` and `steps`.
         free: whether `fit` estimates it without being asked.
         scale: how `fit` spreads its search: "linear", "log", "inverse", or "rate" (finer near the lower bound).
         in_rewards: whether it is in units of reward. `fit_range` then counts in the largest reward's size.
@@ -68,6 +72,11 @@ def parameter(
         fit_range = (low, high)
     checks.one_of("scale", scale, SCALES)
     return field_for(Parameter(default, int if whole else float, low, high, (), fit_range, free, scale, in_rewards))
+
+
+def slip_range(layout: "Layout") -> tuple[float, float]:
+    """A slip of 0 would make any later one impossible, and beyond the top an agent avoids what it means to do."""
+    return 0.001, max(0.5, 1 - 1 / layout.actions)
 
 
 def option(default: str, *others: str) -> Any:

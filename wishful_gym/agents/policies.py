@@ -12,7 +12,7 @@ from wishful_gym import checks
 from wishful_gym.agents.base import Agent
 from wishful_gym.agents.choosing import slip_within
 from wishful_gym.checks import Floats
-from wishful_gym.fields import SLIP_RANGE, constant, parameter
+from wishful_gym.fields import constant, parameter, slip_range
 from wishful_gym.mdp.model import MDP
 from wishful_gym.mdp.policy import Policy, action_type
 from wishful_gym.worlds.layout import Layout
@@ -137,7 +137,7 @@ class FixedPolicy(PolicyAgent):
     """
 
     choices: ArrayLike = None  # type: ignore[assignment]
-    slip: float = parameter(0.0, 0, 1, fit_range=SLIP_RANGE)
+    slip: float = parameter(0.0, 0, 1, fit_range=slip_range)
 
     def __init__(
         self, env: Env | MDP | World, choices: ArrayLike, *, slip: float = 0.0, seed: int | None = None

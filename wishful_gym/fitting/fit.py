@@ -12,7 +12,7 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from wishful_gym import checks, compiled
-from wishful_gym.agents import BasePlanner, Learner, QLearning
+from wishful_gym.agents import BasePlanner, Learner
 from wishful_gym.catalog import lookup
 from wishful_gym.checks import Floats
 from wishful_gym.fitting import search
@@ -146,9 +146,9 @@ def fit(
 def checked_likelihood(model: Model, data: Trials) -> Likelihood:
     if issubclass(model.kind, Learner) and "reward" not in data.columns:
         raise ValueError(f"{model.label} learns from rewards, and no column holds them: name it with --reward")
-    bootstraps = issubclass(model.kind, QLearning) and (model.fixed.get("discount") or "discount" in model.free)
-    if bootstraps and "next_state" not in data.columns:
-        raise ValueError("a discount needs a column `next_state`: without one, each trial stands alone")
+    example = model.build(data.env, model.values(np.full(len(model.free), 0.5)))
+    if getattr(example, "needs_next_state", False) and "next_state" not in data.columns:
+        raise ValueError(f"{model.label} needs a column `next_state`: without one, each trial stands alone")
     if world_of(data.env).models > 1:
         raise ValueError("choices are made in one world, not in a batch of MDPs")
     return likelihood_of(model, data)

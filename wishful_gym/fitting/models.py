@@ -115,9 +115,7 @@ def models_for(agents: Agents, fixed: Mapping[str, Any], free: Free, world: Worl
         freed = {name: None for name, value in own.items() if isinstance(value, str) and value == "free"}
         held = {name: it for name, it in fixed.items() if names is None or name in names} | own
         held = {name: value for name, value in held.items() if name not in freed}
-        wanted: dict[str, Any] = {
-            name: None for name, it in declared.items() if it.free and (it.fit_range or name == "horizon")
-        }
+        wanted: dict[str, Any] = {name: None for name, it in declared.items() if it.free and it.fit_range}
         wanted |= freed | {name: span for name, span in ranges.items() if names is None or name in names}
         spans = {
             name: _range(name, span, declared.get(name), world) for name, span in wanted.items() if name not in held
@@ -131,12 +129,9 @@ def _range(name: str, given: tuple[float, float] | None, declared: Parameter | N
     if declared.kind not in (float, int):
         raise ValueError(f"{name} is not a number, so it cannot be free: fit one agent for each of its values")
     layout, rewards = world.layout, world.reward_range if declared.in_rewards else None
-    unit = 1.0 if rewards is None else float(np.abs(rewards).max()) or 1.0
-    span = given or (declared.fit_range and (unit * declared.fit_range[0], unit * declared.fit_range[1]))
-    if given is None and name == "horizon":
-        span = (1, layout.steps or 1)
-    elif given is None and span and name == "slip":
-        span = (span[0], max(0.5, 1 - 1 / layout.actions))  # beyond this, an agent would avoid what it means to do
+    unit = 1 if rewards is None else float(np.abs(rewards).max()) or 1.0
+    usual = declared.fit_range(layout) if callable(declared.fit_range) else declared.fit_range
+    span = given or (usual and (unit * usual[0], unit * usual[1]))
     if span is None or np.shape(span) != (2,):
         raise ValueError(f"{name} needs a range to be fitted in: give it as --free {name}=low:high")
     low, high = (declared.checked(name, bound) for bound in span)

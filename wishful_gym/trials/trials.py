@@ -51,7 +51,7 @@ class Trials:
         """Return each choice's log-probability for one who picks evenly among the actions on offer."""
         offer = world_of(self.env).layout.feature_entries.get("offered")
         counts = (self.shown[choices["row"]][:, offer] != 0).sum(axis=1) if offer else len(self.action_names)
-        return -np.log(np.broadcast_to(counts, len(choices)), dtype=float)
+        return np.asarray(-np.log(np.broadcast_to(counts, len(choices))))
 
     def __str__(self) -> str:
         count, columns = sum(map(len, self.by_subject.values())), self.columns.items()

@@ -11,7 +11,7 @@ from wishful_gym.agents.learners.base import Learner
 from wishful_gym.agents.learners.beta import chance_of_being_largest, draw_beta
 from wishful_gym.checks import Floats
 from wishful_gym.compiled import mix, next_step
-from wishful_gym.fields import SLIP_RANGE, constant, parameter, table
+from wishful_gym.fields import constant, parameter, slip_range, table
 
 
 class Bandit(Learner):
@@ -48,7 +48,7 @@ class Bandit(Learner):
 class UCB(Bandit):
     """Tries each action once, then takes the highest mean + reward range * sqrt(2 ln n(s) / n(s, a))."""
 
-    slip: float = parameter(0.0, 0, 1, fit_range=SLIP_RANGE)  # fitted by default: the rule itself never errs
+    slip: float = parameter(0.0, 0, 1, fit_range=slip_range)  # fitted by default: the rule itself never errs
 
     def probabilities(self, state: int, out: Floats) -> None:
         doubt = 2 * math.log(max(1.0, total_of(self.tries[state])))

@@ -14,7 +14,7 @@ from wishful_gym.agents.learners import routes, stepping
 from wishful_gym.agents.policies import FixedPolicy
 from wishful_gym.checks import MAX_MAGNITUDE, Floats, Ints
 from wishful_gym.declared import MistakeError, View
-from wishful_gym.fields import SLIP_RANGE, constant, feature, parameter
+from wishful_gym.fields import constant, feature, parameter, slip_range
 from wishful_gym.seeding import global_generators
 from wishful_gym.worlds.layout import checked_action
 
@@ -30,7 +30,7 @@ class Learner(Agent):
         slip: the chance of taking one of the other actions instead.
     """
 
-    slip: float = parameter(0.0, 0, 1, fit_range=SLIP_RANGE, free=False)
+    slip: float = parameter(0.0, 0, 1, fit_range=slip_range, free=False)
 
     offered: Floats = feature("actions")
     feature_routes: Ints | None = constant()
@@ -100,6 +100,11 @@ class Learner(Agent):
         """Whether there is a `sample_directly`, and it was written beside the present `probabilities`."""
         sampler, rule = self.sample_directly.__code__, self.probabilities.__code__
         return sampler.co_qualname.rpartition(".")[0] == rule.co_qualname.rpartition(".")[0] != "Learner"
+
+    @property
+    def needs_next_state(self) -> bool:
+        """Whether `fit` should refuse trials that do not say where each choice led."""
+        return False
 
     def reseed(self, seed: int | None) -> None:
         super().reseed(seed)

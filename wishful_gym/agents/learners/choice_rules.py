@@ -10,7 +10,7 @@ from wishful_gym import checks
 from wishful_gym.agents.choosing import greedy, normalise, rule_out, total_of
 from wishful_gym.agents.learners.base import Learner
 from wishful_gym.checks import TIE_TOLERANCE, Floats
-from wishful_gym.fields import SLIP_RANGE, constant, option, parameter, table
+from wishful_gym.fields import constant, option, parameter, slip_range, table
 from wishful_gym.mdp.lotteries import Lotteries, lottery_mdp
 
 STATES, UTILITIES, BINARY = range(3)
@@ -99,7 +99,7 @@ class ChoiceRule(Learner):
 class MaxExpectedUtility(ChoiceRule):
     """Takes the action with the highest expected utility, and splits ties evenly."""
 
-    slip: float = parameter(0.0, 0, 1, fit_range=SLIP_RANGE)  # fitted by default: the rule itself never errs
+    slip: float = parameter(0.0, 0, 1, fit_range=slip_range)  # fitted by default: the rule itself never errs
 
     def probabilities(self, state: int, out: Floats) -> None:
         for action in range(self.actions):

@@ -37,6 +37,10 @@ class QLearning(Learner):
     values: Floats = table("states", "actions")
     last_choice: Floats = table("states")
 
+    @property
+    def needs_next_state(self) -> bool:
+        return bool(self.discount)
+
     def begin(self) -> None:
         for state in range(self.states):
             self.last_choice[state] = -1

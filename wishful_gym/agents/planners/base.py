@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from wishful_gym.agents.planners.beliefs import MAX_BIAS, believed_mdp
 from wishful_gym.agents.policies import PolicyAgent, policy_from
-from wishful_gym.fields import SLIP_RANGE, constant, parameter
+from wishful_gym.fields import constant, parameter, slip_range
 from wishful_gym.mdp.model import MDP
 from wishful_gym.mdp.policy import Policy
 
@@ -26,7 +26,7 @@ class BasePlanner(PolicyAgent):
     beliefs: str | ArrayLike | MDP = "realistic"
     bias: float = parameter(0.0, -MAX_BIAS, MAX_BIAS, fit_range=(-5, 5))
     zero_salary: float = parameter(0.5, 0, 1, free=False)
-    slip: float = parameter(0.0, 0, 1, fit_range=SLIP_RANGE)
+    slip: float = parameter(0.0, 0, 1, fit_range=slip_range)
     believed: MDP = constant()
 
     def plan(self) -> ArrayLike:

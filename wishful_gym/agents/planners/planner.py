@@ -35,7 +35,7 @@ class Planner(BasePlanner):
         slip: the chance of taking one of the other actions instead. The plan does not foresee it.
     """
 
-    horizon: int | None = parameter(None, 1, whole=True)
+    horizon: int | None = parameter(None, 1, whole=True, fit_range=lambda layout: (1, layout.steps or 1))
     replan: str = option("block", "receding")
     value_bias: float = parameter(0.0, -1e6, 1e6, fit_range=(-5, 5), free=False)
     worst_case_weight: float = parameter(0.0, 0, 1, free=False)
