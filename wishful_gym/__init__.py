@@ -34,6 +34,8 @@ if TYPE_CHECKING:
     from wishful_gym import zoo as zoo
     from wishful_gym.agents.bridge.tabulating import as_policy as as_policy
     from wishful_gym.agents.planners.beliefs import biased as biased
+    from wishful_gym.contracts.agent import check_agent as check_agent
+    from wishful_gym.contracts.world import check_world as check_world
     from wishful_gym.envs.registration import register as register
     from wishful_gym.envs.sb3 import make_sb3_vec_env as make_sb3_vec_env
     from wishful_gym.fitting.fit import fit as fit
@@ -54,6 +56,8 @@ _HOMES = {
     "MDP": "mdp.model",
     "Task": "worlds.task",
     "register": "envs.registration",
+    "check_world": "contracts.world",
+    "check_agent": "contracts.agent",
     "biased": "agents.planners.beliefs",
     "solve": "mdp.induction",
     "sample_job_markets": "worlds.sampled_job_market",
