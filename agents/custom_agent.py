@@ -1,6 +1,8 @@
 """A template for your own agent. Copy it, and change `probabilities` and `update`.
 
 wishful-gym run --env Lottery-v0 --agent agents/custom_agent.py:WinStayLoseShift
+
+`wg.check_agent(WinStayLoseShift)` checks it. docs/agents.md shows how a learner sees features and feedback.
 """
 
 import gymnasium as gym
