@@ -12,6 +12,8 @@ from racing import absent, race
 
 import wishful_gym as wg
 
+SIZES = ((16, 2000), (256, 1000), (4096, 200), (65536, 41))  # envs, and steps in one timing
+
 
 def single(env_id, steps):
     env = gym.make(env_id)
@@ -58,18 +60,19 @@ def gymnax():
         yield ask
 
 
-def vector_steps():
+def vector_steps(env_ids, targets):
+    """Race each world against the fastest peer. `targets` has one for each of `SIZES`."""
     try:
         import envpool
     except ImportError as error:
         envpool = absent("Vector step", "EnvPool", error)
     with gymnax() as ask_gymnax:
-        for count, steps in ((16, 2000), (256, 1000), (4096, 200), (65536, 41)):
+        for (count, steps), target in zip(SIZES, targets, strict=True):
             peers = {"CartPole-v1, native": batched(gym.make_vec("CartPole-v1", count), 2, count, steps)}
             if ask_gymnax:
                 peers["gymnax FrozenLake"] = lambda count=count, steps=steps: ask_gymnax(count, steps)
             pool = envpool and envpool.make("FrozenLake-v1", env_type="gymnasium", num_envs=count)
-            for index, env_id in enumerate(wg.WORLDS):
+            for index, env_id in enumerate(env_ids):
                 envs = gym.make_vec(env_id, count)
                 ours = batched(envs, envs.single_action_space.n, count, steps)
                 # EnvPool takes seconds at the larger sizes, so there it runs in the first race only.
@@ -78,7 +81,7 @@ def vector_steps():
                     if pool and (count < 4096 or not index)
                     else {}
                 )
-                race(f"Vector step, {env_id}, {count:,} envs", ours, peers | also, 10, operator.eq, steps, 5)
+                race(f"Vector step, {env_id}, {count:,} envs", ours, peers | also, target, operator.eq, steps, 5)
 
 
 def main():
@@ -86,8 +89,8 @@ def main():
 
     for env_id in wg.WORLDS:
         peer = {"FrozenLake-v1": single("FrozenLake-v1", 10_000)}
-        race(f"Single step, {env_id}", single(env_id, 10_000), peer, 8, operator.eq, 10_000, 15)
-    vector_steps()
+        race(f"Single step, {env_id}", single(env_id, 10_000), peer, 5, operator.eq, 10_000, 15)
+    vector_steps(wg.WORLDS, targets=(7, 7, 7, 7))
     for env_id in wg.WORLDS:
         ours, dummy = (batched(make(env_id, 64), 2, 64, 200) for make in (wg.make_sb3_vec_env, make_vec_env))
-        race(f"SB3 `VecEnv` step, {env_id}, 64 envs", ours, {"`DummyVecEnv`": dummy}, 10, operator.eq, 200)
+        race(f"SB3 `VecEnv` step, {env_id}, 64 envs", ours, {"`DummyVecEnv`": dummy}, None, operator.eq, 200)

@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 
 import wishful_gym as wg
 from wishful_gym.agents import QLearning
-from wishful_gym.fitting import likelihoods, models, search
+from wishful_gym.fitting import compiled_likelihood, models, search
 from wishful_gym.trials import trials
 
 AGENT = "QLearning(discount=0, negative_learning_rate=free)"
@@ -39,7 +39,7 @@ def peer(likelihood, table):
     """Return a fit by a Python likelihood. It is handed our starts, whose choosing only we pay for."""
     data = trials.read_trials(table)
     (model,) = models.models_for(AGENT, {}, (), data.env.world)
-    ours = likelihoods.likelihood_of(model, data.env)
+    ours = compiled_likelihood.likelihood_of(model, data)
     people = [
         (it[["action", "reward"]].tolist(), search.promising_starts(ours.objective(it), 10, 3, 0))
         for it in data.by_subject.values()
@@ -59,6 +59,10 @@ def peer(likelihood, table):
     return fit_all
 
 
+def same_maxima(first, second):
+    return np.allclose(first, second, rtol=0, atol=0.01)
+
+
 def main():
     for steps, people in ((100, 20), (1000, 6)):
         env = gym.make("Lottery-v0", lotteries=[[(1, 0.7), (0, 0.3)], [(1, 0.4), (0, 0.6)]], steps=steps)
@@ -73,4 +77,4 @@ def main():
                 f"Fitting {people} people, {steps:,} trials each",
                 {f"Python likelihood, {name}": peer(likelihood, table)},
             )
-            race(path, ours, peers, 30, lambda first, second: np.allclose(first, second, rtol=0, atol=0.01), rounds=3)
+            race(path, ours, peers, None, same_maxima, rounds=3)

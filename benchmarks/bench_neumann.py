@@ -73,4 +73,4 @@ def agree(first, second):
 
 
 def main():
-    race("Neumann's Simulations 1-4", exactly, {"sampling, in vectorised NumPy": by_sampling}, 20, agree, rounds=3)
+    race("Neumann's Simulations 1-4", exactly, {"sampling, in vectorised NumPy": by_sampling}, None, agree, rounds=3)

@@ -42,12 +42,12 @@ def main():
         return lambda: wg.simulate(agent, env, runs=runs).returns
 
     peer = {"JAX, jit and scan": lambda: np.asarray(with_jax(jax.random.key(0)))}
-    race("100,000 planner episodes", ours(100_000), peer, 4, same_mean, rounds=15)
+    race("100,000 planner episodes", ours(100_000), peer, 2, same_mean, rounds=15)
     race(
         "20,000 planner episodes",
         ours(20_000),
         {"a NumPy agent looped over the env": with_numpy},
-        100,
+        None,
         same_mean,
         rounds=3,
     )

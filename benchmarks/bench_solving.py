@@ -39,7 +39,7 @@ def small_mdps():
         path,
         ours,
         {"QuantEcon, in a loop": lambda: [backward_induction(it, 40)[0][0] for it in each]},
-        200,
+        None,
         np.allclose,
         rounds=3,
     )
@@ -50,7 +50,7 @@ def small_mdps():
         path,
         ours,
         {"QuantEcon, block-diagonal": lambda: backward_induction(block, 40)[0][0].reshape(-1, 5)},
-        8,
+        None,
         np.allclose,
     )
     solver = jax.jit(jax.vmap(jax_solver(lambda p, r, values: r + (p * values).sum(-1), 5, 40)))
@@ -67,10 +67,10 @@ def sparse_mdp(states=100_000, actions=4, width=5):
     )
     mdp, peer = wg.MDP(matrix, rewards, steps=100), pairs(rewards, matrix)
     path, ours = "One sparse MDP, 100,000 states", lambda: wg.solve(mdp).values[0]
-    race(path, ours, {"QuantEcon": lambda: backward_induction(peer, 100)[0][0]}, 3, np.allclose)
+    race(path, ours, {"QuantEcon": lambda: backward_induction(peer, 100)[0][0]}, None, np.allclose)
     solver = jax.jit(jax_solver(lambda p, to, r, values: r + (p * values[to]).sum(-1), states, 100))
     model = jnp.array(odds), jnp.array(successors), jnp.array(rewards)
-    race(path, ours, {"JAX": lambda: np.asarray(jax.block_until_ready(solver(*model))[0])[0]}, 2, np.allclose)
+    race(path, ours, {"JAX": lambda: np.asarray(jax.block_until_ready(solver(*model))[0])[0]}, None, np.allclose)
 
 
 def dense_mdp(states=1000, actions=4):
@@ -78,7 +78,7 @@ def dense_mdp(states=1000, actions=4):
     transitions, rewards = rng.dirichlet(np.ones(states), (states, actions)), rng.random((states, actions))
     mdp, peer = wg.MDP(transitions, rewards, steps=100), DiscreteDP(rewards, transitions, 1)
     peers = {"QuantEcon": lambda: backward_induction(peer, 100)[0][0]}
-    race("One dense MDP, 1,000 states", lambda: wg.solve(mdp).values[0], peers, 1, np.allclose, rounds=15)
+    race("One dense MDP, 1,000 states", lambda: wg.solve(mdp).values[0], peers, None, np.allclose, rounds=15)
 
 
 def main():

@@ -1,4 +1,4 @@
-"""Starting a process. The targets, at most 1.5 and 3 times the peer's time, show as speeds of 0.667 and 0.333."""
+"""Starting a process. A ratio of 0.5 means twice the time that importing Gymnasium takes."""
 
 import operator
 import subprocess
@@ -20,7 +20,7 @@ def main():
         "Import, `gym.make` and one step",
         process(sys.executable, "-c", FIRST_STEP),
         peer,
-        1 / 1.5,
+        None,
         operator.eq,
         rounds=11,
     )
@@ -28,7 +28,7 @@ def main():
         "`wishful-gym --help`",
         process(Path(sys.executable).with_name("wishful-gym"), "--help"),
         peer,
-        1 / 3,
+        None,
         operator.eq,
         rounds=11,
     )

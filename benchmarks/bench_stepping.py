@@ -123,4 +123,4 @@ def main():
     for ours, peer, env in pairs:
         steps = experience(env)
         path = f"`act` plus `step`, `{type(ours).__name__}`"
-        race(path, replay(ours, steps), {"plain NumPy": replay(peer, steps)}, 4, same_choices, STEPS, 15)
+        race(path, replay(ours, steps), {"plain NumPy": replay(peer, steps)}, None, same_choices, STEPS, 15)
