@@ -72,6 +72,8 @@ def _in_vector_env(spec: EnvSpec, layout: Layout, mode: AutoresetMode) -> Floats
 
         before, ended = observations, terminated | truncated
         episodes += ended
+        if episodes.min() >= 2:
+            break
         if mode is AutoresetMode.NEXT_STEP:
             is_resetting = ended
         elif mode is AutoresetMode.DISABLED and ended.any():
