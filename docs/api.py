@@ -11,7 +11,6 @@ from wishful_gym.fitting.fit import Fit
 from wishful_gym.fitting.recovery import Recovery
 from wishful_gym.mdp.induction import Solution
 from wishful_gym.simulation.result import Result
-from wishful_gym.worlds.timeline import Bead, Past, Timeline
 
 HEADING = "# API reference\n\nMade from the docstrings by `python docs/api.py`. `wg` is `import wishful_gym as wg`.\n"
 MEMBERS = {
@@ -74,18 +73,20 @@ def entry(name, thing, is_result=False):
 def drawing_entry(kind):
     """Return one of the classes that `Task.draw` deals in. Their declarations say more than their docstrings."""
     source = inspect.getsource(kind).partition("\n    def add(")[0].rstrip()
-    return f"### `{kind.__name__}`\n\nIn `{kind.__module__}`:\n\n```text\n{source}\n```\n"
+    return f"### `{kind.__name__}`\n\nThis is `wg.{kind.__name__}`.\n\n```text\n{source}\n```\n"
 
 
 def reference():
     functions = {f"wg.{name}": getattr(wg, name) for name in dir(wg) if callable(getattr(wg, name))}
+    drawing = (wg.Past, wg.Timeline, wg.Bead)
+    functions = {name: thing for name, thing in functions.items() if thing not in drawing}
     functions |= {f"wg.zoo.{name}": getattr(wg.zoo, name) for name in ("load", "settings")}
     functions |= {f"wg.plots.{name}": getattr(wg.plots, name) for name in ("lines", "heat_map", "policy", "beliefs")}
     sections = {
         "Worlds": [entry(name, find_world(name)) for name in wg.WORLDS],
         "Functions": [entry(*pair) for pair in functions.items()],
         "`wishful_gym.agents`": [entry(name, getattr(wg.agents, name)) for name in wg.agents.__all__],
-        "Drawing": [drawing_entry(kind) for kind in (Past, Timeline, Bead)],
+        "Drawing": [drawing_entry(kind) for kind in drawing],
         "Results": [entry(kind.__name__, kind, is_result=True) for kind in (Solution, Result, Fit, Recovery)],
     }
     return "\n".join([HEADING, *(f"## {title}\n\n" + "\n".join(entries) for title, entries in sections.items())])

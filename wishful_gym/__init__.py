@@ -50,11 +50,17 @@ if TYPE_CHECKING:
     from wishful_gym.sweeps.sweep import sweep as sweep
     from wishful_gym.worlds.sampled_job_market import sample_job_markets as sample_job_markets
     from wishful_gym.worlds.task import Task as Task
+    from wishful_gym.worlds.timeline import Bead as Bead
+    from wishful_gym.worlds.timeline import Past as Past
+    from wishful_gym.worlds.timeline import Timeline as Timeline
 
 _MODULES = {"agents": "agents", "plots": "output.plots", "zoo": "zoo"}
 _HOMES = {
     "MDP": "mdp.model",
     "Task": "worlds.task",
+    "Bead": "worlds.timeline",
+    "Past": "worlds.timeline",
+    "Timeline": "worlds.timeline",
     "register": "envs.registration",
     "check_world": "contracts.world",
     "check_agent": "contracts.agent",

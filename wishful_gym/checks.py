@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.integer[Any]]
+Info = dict[str, Any]  # as Gymnasium has it
+Observation = int | NDArray[np.int64] | NDArray[np.float64]
 Bools = NDArray[np.bool_]
 Table = TypeVar("Table", bound=NDArray[Any])
 

@@ -216,3 +216,28 @@ def test_agents_that_use_the_global_generators_are_repeatable():
 def test_what_shapes_memory_cannot_be_assigned(name, value):
     with pytest.raises(AttributeError, match="build another agent"):
         setattr(wg.agents.RandomAction(BANDIT), name, value)
+
+
+def test_what_reseed_first_sets_is_saved(tmp_path):
+    class Counting(wg.agents.Agent):
+        def reseed(self, seed):
+            super().reseed(seed)
+            self.count, self.generator = 0, np.random.default_rng(seed)
+
+    agent = Counting(gym.make("Lottery-v0"))
+    agent.count = 5
+    agent.save(tmp_path / "agent.npz")
+    assert Counting.load(tmp_path / "agent.npz").count == 5
+
+
+def test_assigning_to_an_attribute_is_explained(caplog):
+    class Fading(wg.agents.Learner):
+        worth: np.ndarray = wg.agents.table("actions")
+
+        def probabilities(self, state, out):
+            self.worth *= 0.9
+            out[:] = 1 / self.actions
+
+    env = gym.make("Lottery-v0")
+    assert not wg.simulate(Fading(env), env, runs=2).compiled
+    assert "write into it: `self.worth[:] = ...`" in caplog.text

@@ -339,3 +339,8 @@ def test_a_person_plays_a_task_and_is_fitted(tmp_path):
     play("Pairs-v0", tmp_path / "pairs.csv", "me", 1, 0, lambda menu: asked.append(menu) or menu[1], shown.append)
     assert {menu.count("action") for menu in asked} == {2}
     assert (Pairs.steps, Reversal.steps) == (len(asked), 200)
+
+
+def test_a_sweep_with_logs_takes_a_learner_that_chooses_by_features(tmp_path):
+    table = wg.sweep(worlds="Reversal-v0", agents=[Regretful], runs=20, out=tmp_path / "out")
+    assert table["return"].item() > 100

@@ -12,13 +12,15 @@ import numpy as np
 from wishful_gym import checks, compiled, fields
 from wishful_gym.agents import saving
 from wishful_gym.agents.choosing import check_probabilities, pick
-from wishful_gym.checks import Floats
+from wishful_gym.checks import Floats, Info, Observation
 from wishful_gym.declared import Declared, MistakeError
 from wishful_gym.mdp.model import MDP
 from wishful_gym.seeding import global_generators
 from wishful_gym.storage import PathLike
 from wishful_gym.worlds.world import World, world_of
 from wishful_gym.wrappers import Env
+
+PLAIN_DATA = (int, float, str, list, dict, np.ndarray, np.generic)
 
 
 class Agent(Declared):
@@ -48,8 +50,10 @@ class Agent(Declared):
         if not self.actions:
             raise ValueError(f"{type(self).__name__} needs an env with Discrete actions that count from 0")
         self._generator = np.random.default_rng(0)
-        self.reseed(self.seed)
         self._machinery = {*vars(self), "_machinery", "_birth", "_is_prepared"}
+        self.reseed(self.seed)
+        # A generator that `reseed` makes follows from the seed. Plain data that it sets is memory like any other.
+        self._machinery |= {name for name, value in vars(self).items() if not isinstance(value, PLAIN_DATA)}
         with nullcontext() if self.seed is None else global_generators(self.seed):
             self._prepare()
             self.forget()
@@ -79,28 +83,28 @@ class Agent(Declared):
         """Choose from now on by the chances that the compiled simulator would draw from this key."""
         self._choices = compiled.OneDrawAStep(key)
 
-    def action_probabilities(self, observation: Any, t: int | None = None) -> Floats:
+    def action_probabilities(self, observation: Observation, t: int | None = None) -> Floats:
         """Return the probability of each action. `t` gives the time where the observation does not."""
         raise NotImplementedError(f"{type(self).__name__} must define action_probabilities")
 
-    def act(self, observation: Any) -> int:
+    def act(self, observation: Observation) -> int:
         """Draw an action from `action_probabilities`."""
         return self._draw(self.action_probabilities(observation))
 
     def step(
         self,
-        observation: Any,
+        observation: Observation,
         action: int,
         reward: float,
-        next_observation: Any,
+        next_observation: Observation,
         terminated: bool = False,
         truncated: bool = False,
-        info: dict[str, Any] | None = None,
+        info: Info | None = None,
     ) -> None:
         """Take in what followed an action. `info` is needed only by an agent that uses the world's feedback."""
 
     def predict(
-        self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = False
+        self, observation: Observation, state: Any = None, episode_start: Any = None, deterministic: bool = False
     ) -> tuple[Any, Any]:
         """Act as a Stable-Baselines3 model does, on one observation or a batch, without learning.
 
@@ -172,7 +176,7 @@ class Agent(Declared):
         # One (state, time) and the states of two envs look alike, but for the number of episode starts.
         return given.ndim == 1 and starts is not None and len(starts) == len(given) > 1
 
-    def _probabilities_at(self, observation: Any, steps_taken: int) -> Floats:
+    def _probabilities_at(self, observation: Observation, steps_taken: int) -> Floats:
         return self.action_probabilities(observation)
 
     def _draw(self, probabilities: Any) -> int:

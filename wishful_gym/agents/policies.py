@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from wishful_gym import checks
 from wishful_gym.agents.base import Agent
 from wishful_gym.agents.choosing import slip_within
-from wishful_gym.checks import Floats
+from wishful_gym.checks import Floats, Info, Observation
 from wishful_gym.fields import constant, parameter, slip_range
 from wishful_gym.mdp.model import MDP
 from wishful_gym.mdp.policy import Policy, action_type
@@ -45,7 +45,7 @@ class PolicyAgent(Agent):
     def forget(self) -> None:
         self.clock = [0]  # in a list, since changing an item is much faster than setting an attribute
 
-    def action_probabilities(self, observation: Any, t: int | None = None) -> Floats:
+    def action_probabilities(self, observation: Observation, t: int | None = None) -> Floats:
         """Return the probability of each action, with a leading axis if the agent plays a batch of MDPs."""
         layout = self.world.layout
         state, seen = layout.read(observation)
@@ -57,7 +57,7 @@ class PolicyAgent(Agent):
         found = self.policy.probabilities(t, state)
         return found.T if self.policy.batched else found[:, 0]
 
-    def act(self, observation: Any) -> int:
+    def act(self, observation: Observation) -> int:
         # The bytes of an array are the quickest key, and will do if the array holds the time.
         key = observation.tobytes() if type(observation) is ndarray else None
         thresholds = self._thresholds.get(key) or self._thresholds_at(observation, key)
@@ -65,13 +65,13 @@ class PolicyAgent(Agent):
 
     def step(
         self,
-        observation: Any,
+        observation: Observation,
         action: int,
         reward: float,
-        next_observation: Any,
+        next_observation: Observation,
         terminated: bool = False,
         truncated: bool = False,
-        info: dict[str, Any] | None = None,
+        info: Info | None = None,
     ) -> None:
         self.clock[0] = 0 if terminated or truncated else self.clock[0] + 1
 
@@ -92,7 +92,7 @@ class PolicyAgent(Agent):
     def _note_birth(self) -> None:
         self._birth = None  # it has nothing to forget
 
-    def _thresholds_at(self, observation: Any, as_bytes: bytes | None) -> list[float]:
+    def _thresholds_at(self, observation: Observation, as_bytes: bytes | None) -> list[float]:
         """Return the cumulative probabilities, and keep them for the next time."""
         state, t = self.world.layout.read(observation)
         key: Any = as_bytes if as_bytes and t is not None else (state, self.clock[0] if t is None else t)
@@ -107,7 +107,7 @@ class PolicyAgent(Agent):
             self._thresholds[key] = (cumulative / cumulative[-1]).tolist()
         return self._thresholds[key]
 
-    def _probabilities_at(self, observation: Any, steps_taken: int) -> Floats:
+    def _probabilities_at(self, observation: Observation, steps_taken: int) -> Floats:
         shows_time = self.world.layout.read(observation)[1] is not None
         return self.action_probabilities(observation, None if shows_time else steps_taken)
 

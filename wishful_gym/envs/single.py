@@ -11,7 +11,7 @@ import gymnasium as gym
 import numpy as np
 
 from wishful_gym import checks, fields
-from wishful_gym.checks import Bools
+from wishful_gym.checks import Bools, Info
 from wishful_gym.compiled import BufferedStream, Stream, mix, next_step
 from wishful_gym.declared import MistakeError
 from wishful_gym.envs import drawing
@@ -76,7 +76,7 @@ class TaskEnv(gym.Env[Any, Any]):
         """Draw from now on as the simulator would from this key, and not from `np_random`."""
         self._rng, self._now.luck = Stream([0]), luck
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         now = self._now
         if seed is not None:
             super().reset(seed=checks.whole("seed", seed))
@@ -95,7 +95,7 @@ class TaskEnv(gym.Env[Any, Any]):
         observation = self._observation()
         return observation if self._is_bare else observation.copy(), self._info()
 
-    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, Info]:
         now, task = self._now, self.task
         if type(action) is not int or not 0 <= action < now.quick_actions:
             action = self._before_step(action)
@@ -215,9 +215,9 @@ class TaskEnv(gym.Env[Any, Any]):
             now.is_running, now.quick_actions = False, 0
         return terminated, truncated
 
-    def _info(self) -> dict[str, Any]:
+    def _info(self) -> Info:
         task = self.task
-        info: dict[str, Any] = {}
+        info: Info = {}
         for name, entry in self._metrics.items():
             info[name] = task.every_array.item(entry)
         if task.has_feedback:

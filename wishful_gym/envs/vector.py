@@ -9,7 +9,7 @@ from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space
 
 from wishful_gym import checks, compiled
-from wishful_gym.checks import Bools, Floats, Ints
+from wishful_gym.checks import Bools, Floats, Info, Ints
 from wishful_gym.declared import MistakeError
 from wishful_gym.envs import drawing, vector_kernels
 from wishful_gym.envs.single import TaskEnv
@@ -63,17 +63,16 @@ class TaskVectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
         self._np_random, self._np_random_seed = generator, -1
         self._draw_luck()
 
-    def reset(
-        self, *, seed: int | Sequence[int | None] | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Any, dict[str, Any]]:
+    def reset(self, *, seed: int | Sequence[int | None] | None = None, options: Info | None = None) -> tuple[Any, Info]:
         chosen = self._reset_mask((options or {}).get("reset_mask", self._everyone))
         self._seed(seed, chosen)
-        self._take_current_rules()
+        if chosen.all():
+            self._take_current_rules()
         observations = self._restart(chosen)
         self._blocked = self._waiting_for_reset()
         return observations, self._info(chosen)
 
-    def step(self, actions: Any) -> tuple[Any, Floats, Bools, Bools, dict[str, Any]]:
+    def step(self, actions: Any) -> tuple[Any, Floats, Bools, Bools, Info]:
         if self._blocked:
             raise gym.error.ResetNeeded(f"step() was called {self._blocked}")
         if type(actions) is not np.ndarray or actions.dtype != np.int64 or actions.shape != (self.num_envs,):
@@ -155,7 +154,7 @@ class TaskVectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
             self._pasts[index] = Past(int(self._copies.states[index]))
         return observations
 
-    def _restart_at_once(self, ended: Bools, observations: Any) -> tuple[Any, dict[str, Any]]:
+    def _restart_at_once(self, ended: Bools, observations: Any) -> tuple[Any, Info]:
         final = np.full(self.num_envs, None)
         final[ended] = np.fromiter(observations[ended], object, ended.sum())
         info = {"final_obs": final, "_final_obs": ended, "final_info": self._info(ended), "_final_info": ended.copy()}
@@ -171,9 +170,9 @@ class TaskVectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
         view = self.single.task.array_views[name]
         return self._blocks[:, view.start : view.stop].reshape(self.num_envs, *view.shape)
 
-    def _info(self, about: Bools) -> dict[str, Any]:
+    def _info(self, about: Bools) -> Info:
         task = self.single.task
-        info: dict[str, Any] = {}
+        info: Info = {}
         for name, column in self._metrics.items():
             info[name] = self._blocks[:, column].copy()
         if task.has_feedback:

@@ -71,6 +71,7 @@ class Log:
     def policy(self, agent: Any, step: int) -> None:
         """Log a picture of the agent's policy, if it has one that can be drawn."""
         drawable = isinstance(agent, PolicyAgent | Learner) and agent.world.models == 1
+        drawable = drawable and not (isinstance(agent, Learner) and agent.reads_features)
         if self.is_open and drawable and agent.world.layout.shape and agent.states <= MOST_STATES_DRAWN:
             from wishful_gym.output import plots
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from wishful_gym.checks import MAX_MAGNITUDE, Floats, Ints, fits_in_memory
+from wishful_gym.checks import MAX_MAGNITUDE, Floats, Info, Ints, fits_in_memory
 
 Shapes = tuple[tuple[str, tuple[int, ...]], ...]  # the name and the shape of each array
 
@@ -153,9 +153,9 @@ class Layout:
             return np.zeros(0)
         return np.asarray(observations, np.float64)[..., self.states : self.width - bool(self.clock)]
 
-    def feedback_as_info(self, feedback: Floats) -> dict[str, Any]:
+    def feedback_as_info(self, feedback: Floats) -> Info:
         """Return feedback that lies end to end along the last axis as `info` has it: 0 and False where it is NaN."""
-        info: dict[str, Any] = {}
+        info: Info = {}
         for name, shape in self.feedback:
             entries = self.feedback_entries[name]
             values = feedback[..., entries.start : entries.stop].reshape(*feedback.shape[:-1], *shape).copy()
@@ -163,7 +163,7 @@ class Layout:
             values[~is_revealed] = 0.0
         return info
 
-    def feedback_in(self, info: dict[str, Any]) -> Floats:
+    def feedback_in(self, info: Info) -> Floats:
         """Return a step's feedback laid end to end, with NaN for what was not revealed."""
         parts = [np.where(info[f"{name}_mask"], info[name], np.nan).ravel() for name, _ in self.feedback]
         return np.concatenate([np.zeros(0), *parts])

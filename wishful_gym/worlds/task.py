@@ -17,6 +17,7 @@ from wishful_gym.worlds.layout import Layout, Shapes, encode
 from wishful_gym.worlds.timeline import Bead, Past, Timeline
 
 RESERVED = {"subject", "trial", "episode", "t", "state", "action", "reward", "next_state", "terminated", "world"}
+MOST_SHOWN = 12  # of the numbers in a feature
 BAD_OUTCOME = "returned {}, not the next state, the reward and whether the episode has ended"
 BAD_STATE = "returned the state {}, which is not a whole number from 0 to `states` - 1"
 BAD_REWARD = "returned the reward {}, which is not a finite number"
@@ -88,9 +89,16 @@ class Task(Declared):
             beads=list(map(Bead, lanes, kinds)),
             now=None if is_bandit else past.state,
             steps=self.steps,
-            legend={"filled": "rewarded", "hollow": "not rewarded"},
-            captions=[f"{name}: {_spelt(getattr(self, name))}" for name in shown],
+            legend={"filled": "rewarded", "hollow": "not rewarded"} | ({} if is_bandit else {"now": "now"}),
+            captions=[f"{name}: {self._spelt(name)}" for name in shown],
         )
+
+    def _spelt(self, name: str) -> str:
+        numbers = getattr(self, name).ravel()
+        texts = ["?" if math.isnan(number) else f"{number:.4g}" for number in numbers[:MOST_SHOWN].tolist()]
+        if fields.arrays_of(type(self))[name].axes == ("actions",):
+            texts = [f"{text} ({self.action_label(action)})" for action, text in enumerate(texts)]
+        return ",  ".join(texts) + ",  ..." * (len(numbers) > MOST_SHOWN)
 
     # What follows is called by the envs and the simulator, as plain Python or compiled.
 
@@ -213,8 +221,3 @@ def _is_offered(offered: Any, action: int) -> bool:
 def _check_offer(method: str, offered: Any) -> None:
     if offered is not None and not offered.any():
         complain(method, NO_OFFER, offered.copy())
-
-
-def _spelt(numbers: Floats) -> str:
-    shown = ["?" if math.isnan(number) else f"{number:.4g}" for number in numbers.ravel()[:12].tolist()]
-    return "  ".join(shown) + "  ..." * (numbers.size > 12)

@@ -33,7 +33,7 @@ class Bandit(Learner):
         given = self.reward_range
         known = self.world.reward_range if given is None else checks.interval("reward_range", given)
         if known is None:
-            raise ValueError(f"{type(self).__name__} needs to know the range of rewards: give reward_range")
+            raise ValueError(f"{type(self).__name__} needs the range of rewards: give reward_range to it or the Task")
         self.lowest, self.spread = float(known[0]), float(known[-1] - known[0])
 
     def update(self, state: int, action: int, reward: float, next_state: int, terminated: bool) -> None:

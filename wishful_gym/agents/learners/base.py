@@ -12,7 +12,7 @@ from wishful_gym.agents.base import Agent
 from wishful_gym.agents.choosing import check_probabilities, pick, slip_within
 from wishful_gym.agents.learners import routes, stepping
 from wishful_gym.agents.policies import FixedPolicy
-from wishful_gym.checks import MAX_MAGNITUDE, Floats, Ints
+from wishful_gym.checks import MAX_MAGNITUDE, Floats, Info, Ints, Observation
 from wishful_gym.declared import MistakeError, View
 from wishful_gym.fields import constant, feature, parameter, slip_range
 from wishful_gym.seeding import global_generators
@@ -121,7 +121,7 @@ class Learner(Agent):
         self.start_life()
         self._note_birth()
 
-    def action_probabilities(self, observation: Any, t: int | None = None) -> Floats:
+    def action_probabilities(self, observation: Observation, t: int | None = None) -> Floats:
         out = np.zeros(self.actions)
         try:
             self._methods.get("final_probabilities", self)(self._look(observation, t), out)
@@ -129,7 +129,7 @@ class Learner(Agent):
             raise mistake.naming(self) from None
         return out
 
-    def act(self, observation: Any) -> int:
+    def act(self, observation: Observation) -> int:
         draw, state = self._methods.get("draw_action", self), self._look(observation)
         try:
             return int(draw(state, 0, self._choices.random(), self._out))
@@ -138,13 +138,13 @@ class Learner(Agent):
 
     def step(
         self,
-        observation: Any,
+        observation: Observation,
         action: int,
         reward: float,
-        next_observation: Any,
+        next_observation: Observation,
         terminated: bool = False,
         truncated: bool = False,
-        info: dict[str, Any] | None = None,
+        info: Info | None = None,
     ) -> None:
         if type(action) is not int or not 0 <= action < self.actions:
             action = checked_action(action, self.actions)
@@ -161,7 +161,7 @@ class Learner(Agent):
 
     def frozen(self) -> FixedPolicy:
         """Return an agent that goes on choosing as this one does now, and learns no more."""
-        if self._reads_features:
+        if self.reads_features:
             raise ValueError(f"{type(self).__name__} chooses by features, so no table of states can hold its policy")
         layout = self.world.layout
         blank = np.zeros(layout.feature_count)
@@ -189,25 +189,25 @@ class Learner(Agent):
             feedback_routes=routes.to_learner(self, "feedback", layout),
             steps_left_entry=self.array_views["steps_left"].start if routes.counts_steps(self, layout) else -1,
         )
-        self._reads_features = self.feature_routes is not None or self.steps_left_entry >= 0
+        self.reads_features = self.feature_routes is not None or self.steps_left_entry >= 0
         self._out, self._methods = np.zeros(self.actions), stepping.Methods()
-        self._machinery |= {"_out", "_methods", "_reads_features", "array_views"}
+        self._machinery |= {"_bits", "_out", "_methods", "reads_features", "array_views"}
 
     def plan_views(self) -> dict[str, View]:
         views = super().plan_views()
         is_limited = "offered" in self.world.layout.feature_entries
         return views | {"limited_offer": views["offered"] if is_limited else View(0, 0, (0,))}
 
-    def _look(self, observation: Any, t: int | None = None) -> int:
+    def _look(self, observation: Observation, t: int | None = None) -> int:
         """Take in an observation's features, and return its state."""
         layout = self.world.layout
         state, seen_time = layout.read(observation)
-        if self._reads_features:
+        if self.reads_features:
             now = next(time for time in (t, seen_time, self.clock[0]) if time is not None)
             self.take_features(layout.features_in(observation), (layout.steps or 0) - now)
         return state
 
-    def _probabilities_at(self, observation: Any, steps_taken: int) -> Floats:
+    def _probabilities_at(self, observation: Observation, steps_taken: int) -> Floats:
         if self.has_own("action_probabilities"):
             return self.action_probabilities(observation)
         return self.action_probabilities(observation, steps_taken)

@@ -53,7 +53,7 @@ class ChoiceRule(Learner):
                 raise ValueError('memory="binary" needs a world with both rewards above 0 and others')
             self.payoffs = np.array([0.0, 1.0])
         elif known is None or not len(known) or (given is None and self.world.models > 1):
-            raise ValueError('memory="utilities" needs to know which rewards can occur: give reward_values')
+            raise ValueError('memory="utilities" needs every reward: give reward_values to the agent or the Task')
         else:
             self.payoffs = np.array(known)
         self.outcomes = len(self.payoffs)
