@@ -16,7 +16,7 @@ from plain import COMMAND, ROOT, cli
 
 import wishful_gym as wg
 from wishful_gym.agents import Learner, parameter
-from wishful_gym.sweeps import cells
+from wishful_gym.sweeps import scoring
 
 SPEC = {
     "worlds": {"id": "RewardWorld-v0", "steps": 50, "vary": {"rate": [0.1, 0.5]}},
@@ -30,8 +30,8 @@ pytestmark = pytest.mark.usefixtures("no_figures")
 
 @pytest.fixture
 def scored(monkeypatch):
-    names, score = [], cells.score
-    monkeypatch.setattr(cells, "score", lambda cell, *rest: names.append(str(cell)) or score(cell, *rest))
+    names, score = [], scoring.score
+    monkeypatch.setattr(scoring, "score", lambda cell, *rest: names.append(str(cell)) or score(cell, *rest))
     return names
 
 

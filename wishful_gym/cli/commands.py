@@ -42,7 +42,7 @@ def reproduce(
     quick: Annotated[bool, typer.Option("--quick", help="Use few samples, for a look in seconds.")] = False,
 ) -> None:
     """Redo the papers' experiments and say which of their claims hold."""
-    from wishful_gym.cli import terminal
+    from wishful_gym.cli import reports, terminal
     from wishful_gym.papers.reproduce import reproduce
 
     out = out or Path("results", f"{paper or 'papers'}{f'-seed{seed}' * bool(seed)}{'-quick' * quick}")
@@ -50,7 +50,7 @@ def reproduce(
         claims = reproduce(paper, out=out, seed=seed, quick=quick, progress=progress)
     if quick:
         print("This is a quick look with few samples, so small effects may be missed.")
-    terminal.show_claims(claims)
+    reports.show_claims(claims)
     terminal.write(f"\nFigures and every comparison: {out / 'report.html'}")
 
 
@@ -77,7 +77,7 @@ def run(
     fresh: Annotated[bool, typer.Option("--fresh", help="Reuse no stored cell.")] = False,
 ) -> None:
     """Score agents in worlds. The same command resumes an interrupted run."""
-    from wishful_gym.cli import flags, terminal
+    from wishful_gym.cli import flags, reports, terminal
     from wishful_gym.sweeps.sweep import SweepError, sweep
     from wishful_gym.sweeps.workers import executor_for
 
@@ -89,9 +89,9 @@ def run(
                 with terminal.progress("Running") as progress:
                     table = sweep(spec, out=folder, executor=executor, reuse=reuse, fresh=fresh, progress=progress)
             except SweepError as error:
-                terminal.show_results(error.table)
+                reports.show_results(error.table)
                 raise
-            terminal.show_results(table)
+            reports.show_results(table)
             terminal.write(f"\nResults: {folder / 'results.csv'}")
             terminal.write(f"Charts:  {terminal.command('tensorboard', '--logdir', folder)}")
 
@@ -121,7 +121,7 @@ def fit(
 ) -> None:
     """Fit agents to people's choices, and compare them."""
     from wishful_gym.catalog import calls
-    from wishful_gym.cli import flags, terminal
+    from wishful_gym.cli import flags, reports, terminal
     from wishful_gym.fitting.fit import fit
 
     out = out or flags.default_folder(f"fit-{trials[0].stem}", [sys.argv[1:], *(it.stat().st_mtime for it in trials)])
@@ -147,7 +147,7 @@ def fit(
             action=action,
             reward=reward,
         )
-    terminal.show_fit(result)
+    reports.show_fit(result)
     terminal.write(f"\nEach participant: {out / 'fits.csv'}\nReport: {out / 'report.html'}")
 
 
@@ -209,9 +209,9 @@ def play(
 @app.command("list")
 def list_all() -> None:
     """Show the worlds and agents, with their parameters."""
-    from wishful_gym.cli import terminal
+    from wishful_gym.cli import reports
 
-    terminal.show_catalog()
+    reports.show_catalog()
 
 
 def main() -> None:

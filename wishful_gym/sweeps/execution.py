@@ -9,7 +9,8 @@ from concurrent import futures
 from pathlib import Path
 
 from wishful_gym.sweeps import workers
-from wishful_gym.sweeps.cells import Cell, Outcome, Progress, attempt
+from wishful_gym.sweeps.cells import Cell, Outcome, Progress
+from wishful_gym.sweeps.scoring import attempt
 from wishful_gym.sweeps.store import Store
 from wishful_gym.sweeps.summary import Score
 

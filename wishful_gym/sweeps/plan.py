@@ -9,12 +9,13 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from wishful_gym import checks
 from wishful_gym.agents import Agent
-from wishful_gym.catalog import lookup, user_files
+from wishful_gym.catalog import algorithms, lookup, user_files
 from wishful_gym.catalog.workspace import Workspace, Workspaces
 from wishful_gym.fields import parameters_of
 from wishful_gym.mdp.model import MDP
 from wishful_gym.sweeps import worlds
 from wishful_gym.sweeps.baselines import baselines_of
+from wishful_gym.sweeps.fingerprints import fingerprint
 from wishful_gym.sweeps.settings import Setting, settings_of
 from wishful_gym.sweeps.spec import BYTES_PER_ROW, AgentEntry, Entry, Spec, SpecError, WorldEntry, at
 from wishful_gym.worlds.sampled_job_market import SampledJobMarket, check_size
@@ -33,7 +34,7 @@ class Plan:
         for world in self.worlds:
             with at(f"worlds[{world.entry}]"):
                 _try_world(world, spec.seed)
-                self.fingerprints[world] = worlds.fingerprint(world, spec.seed)
+                self.fingerprints[world] = fingerprint(world, spec.seed)
         self.agents = [agent for index, entry in enumerate(spec.agents) for agent in self._agents_of(entry, index)]
         self.baselines = baselines_of(spec, self.agents)
         trainings = sum(agent.is_trained for agent in self.agents) * (spec.seeds - 1)
@@ -111,7 +112,7 @@ def _check_agent(entry: AgentEntry, kind: Any, place: str) -> None:
     _check_names(entry, known, place)
     for name, value, where in _values(entry, place):
         with at(where):
-            if lookup.is_algorithm(kind):
+            if algorithms.is_algorithm(kind):
                 _check_training(kind, name, value)
             elif issubclass(kind, Agent) and name in parameters_of(kind):
                 parameters_of(kind)[name].checked(name, value)
@@ -123,10 +124,10 @@ def _check_training(algorithm: str | type, name: str, value: Any) -> None:
         return
     if name == "policy":
         if not isinstance(value, type | None):
-            checks.one_of("policy", value, getattr(lookup.algorithm_class(algorithm), "policy_aliases", [value]))
+            checks.one_of("policy", value, getattr(algorithms.algorithm_class(algorithm), "policy_aliases", [value]))
         return
-    own = lookup.algorithm_parameters(algorithm)
-    expected = own[name].annotation if name in own else type(lookup.TRAINING[name])
+    own = algorithms.algorithm_parameters(algorithm)
+    expected = own[name].annotation if name in own else type(algorithms.TRAINING[name])
     if expected is inspect.Parameter.empty or isinstance(expected, str):
         return
     try:

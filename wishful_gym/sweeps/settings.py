@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
-from wishful_gym.catalog import lookup, user_files
+from wishful_gym.catalog import algorithms, user_files
 from wishful_gym.catalog.workspace import Workspace, modules_lock
 from wishful_gym.mdp.model import MDP
 from wishful_gym.sweeps.spec import Entry
@@ -44,7 +44,7 @@ class Setting:
     @functools.cached_property
     def is_trained(self) -> bool:
         """Of an agent."""
-        return lookup.is_algorithm(self.kind)
+        return algorithms.is_algorithm(self.kind)
 
     @functools.cached_property
     def users_code(self) -> list[object]:

@@ -1,19 +1,16 @@
-"""What a sweep is asked to do, and reading that from a file."""
+"""What a sweep is asked to do."""
 
 import itertools
-import json
 import math
-import tomllib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import gymnasium as gym
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from wishful_gym import checks, storage
+from wishful_gym import checks
 from wishful_gym.catalog.calls import parse_call
 from wishful_gym.mdp.model import MDP
 
@@ -119,38 +116,6 @@ def parse(content: Mapping[str, Any]) -> Spec:
         # A misspelt key also shows as a missing one, and the misspelling is the cause.
         first = min(error.errors(), key=lambda it: it["type"] != "extra_forbidden")
         raise SpecError(_describe(first)) from None
-
-
-def read(path: storage.PathLike) -> dict[str, Any]:
-    """Return the content of a TOML spec, or of the spec.json that a run left in its folder."""
-    path = Path(path)
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-        content: dict[str, Any] = json.loads(text) if path.suffix == ".json" else tomllib.loads(text)
-    except UnicodeDecodeError:
-        raise SpecError(f"{path} is not UTF-8 text: save it as UTF-8") from None
-    except ValueError as error:
-        raise SpecError(f"{path} is not valid {'JSON' if path.suffix == '.json' else 'TOML'}: {error}") from None
-    if "kind" in content and path.suffix == ".json":
-        storage.check_format(path, "run", content)
-        return dict(content["spec"])
-    return {
-        key: _beside(path.parent, value) if key in ("worlds", "agents") else value for key, value in content.items()
-    }
-
-
-def _beside(folder: Path, entry: Any) -> Any:
-    """Let the file or module of a world or an agent be found beside the spec that names it."""
-    if isinstance(entry, list):
-        return [_beside(folder, item) for item in entry]
-    if isinstance(entry, dict):
-        return entry | {key: _beside(folder, entry[key]) for key in ("id", "name") if key in entry}
-    if not isinstance(entry, str):
-        return entry
-    place = entry.partition("(")[0].rpartition(":")[0].strip()
-    stem = place.removesuffix(".py") if place.endswith(".py") else place.replace(".", "/")
-    is_beside = place and any((folder / f"{stem}{ending}").is_file() for ending in (".py", "/__init__.py"))
-    return entry.replace(place, str(folder / place), 1) if is_beside else entry
 
 
 def _describe(error: Any) -> str:

@@ -1,6 +1,5 @@
 """Every agent in every world, as one table."""
 
-import itertools
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Executor
 from contextlib import ExitStack
@@ -10,18 +9,18 @@ from typing import Any
 import pandas as pd
 
 from wishful_gym import checks
-from wishful_gym.catalog import lookup
+from wishful_gym.catalog import algorithms
 from wishful_gym.output import folders
 from wishful_gym.output.logs import is_number
 from wishful_gym.output.tables import write_csv
 from wishful_gym.storage import PathLike
-from wishful_gym.sweeps import execution, resuming, summary, worlds
+from wishful_gym.sweeps import execution, resuming, spec_files, worlds
 from wishful_gym.sweeps import spec as specs
 from wishful_gym.sweeps.cells import Cell, Outcome, hparams
 from wishful_gym.sweeps.plan import Plan
-from wishful_gym.sweeps.settings import Setting, titles
+from wishful_gym.sweeps.settings import titles
 from wishful_gym.sweeps.store import Store
-from wishful_gym.sweeps.summary import Score
+from wishful_gym.sweeps.tabulating import tabulate
 
 MOST_CELLS_WITH_PICTURES = 50
 
@@ -59,7 +58,7 @@ def sweep(
     """
     if checks.flag("reuse", reuse) & checks.flag("fresh", fresh):
         raise ValueError("give reuse or fresh, not both")
-    plan = Plan(specs.parse({**(spec if isinstance(spec, Mapping) else specs.read(spec) if spec else {}), **keys}))
+    plan = Plan(specs.parse({**(spec if isinstance(spec, Mapping) else spec_files.read(spec) if spec else {}), **keys}))
     with ExitStack() as stack:
         stack.callback(worlds.forget_built)
         store = None if out is None else Store(Path(out), plan, reuse=reuse, fresh=fresh)
@@ -68,7 +67,7 @@ def sweep(
             is_resuming = store.begin()
             if is_resuming and not reuse:
                 resuming.check_stored_cells(_cells(plan), store, lambda it: execution.outcomes(it, None, executor))
-        table, trainings, failures = _tabulate(plan, _outcomes(plan, store, executor, progress), samples)
+        table, trainings, failures = tabulate(plan, _outcomes(plan, store, executor, progress), samples)
         if store:
             if len(table):
                 _write(plan, table, trainings, store.folder)
@@ -88,7 +87,7 @@ def _cells(plan: Plan, is_logged: bool = False) -> Iterator[Cell]:
     numeric = _numeric_hparams(plan) if is_logged else frozenset()
     shared = spec.seed, spec.seeds, spec.runs, spec.episodes, spec.method
     for world in plan.worlds:
-        trained = [lookup.training_settings(it.kind, world.kind.id, it.keywords) for it in agents if it.is_trained]
+        trained = [algorithms.training_settings(it.kind, world.kind.id, it.keywords) for it in agents if it.is_trained]
         span = max((settings["total_timesteps"] for settings in trained), default=0)
         for agent in agents:
             for training in range(spec.seeds if agent.is_trained else 1):
@@ -116,42 +115,6 @@ def _outcomes(
         finished += 1
         report(0.0)
         yield pair
-
-
-def _tabulate(
-    plan: Plan, outcomes: Iterator[tuple[Cell, Outcome]], keep_samples: bool
-) -> tuple[pd.DataFrame, pd.DataFrame, dict[str, Exception]]:
-    rows, trainings = [], []
-    failures: dict[str, Exception] = {}
-    baselines, named = set(plan.baselines.values()), {"world": None, "agent": None}
-    for world, in_world in itertools.groupby(outcomes, lambda pair: pair[0].world):
-        held: dict[Setting, Score] = {}
-        by_agent = {}
-        for agent, group in itertools.groupby(in_world, lambda pair: pair[0].agent):
-            names, pairs = summary.names(world, agent), list(group)
-            scores = [outcome for _, outcome in pairs if isinstance(outcome, Score)]
-            failures |= {str(cell): outcome for cell, outcome in pairs if isinstance(outcome, Exception)}
-            for cell, outcome in pairs if agent.is_trained else ():
-                if isinstance(outcome, Score):
-                    own = {name: values[0] for name, values in outcome.samples.items()}
-                    facts = {name: outcome.facts[name] for name in ("timesteps", "settings")}
-                    trainings.append(names | {"seed": cell.seed + cell.training} | own | facts)
-            if len(scores) < len(pairs):
-                continue
-            score = summary.pooled(scores) if agent.is_trained else scores[0]
-            if agent in baselines:
-                held[agent] = score
-            named |= dict.fromkeys(names)
-            by_agent[agent] = row = names | summary.measures(score)
-            if (baseline := plan.baselines.get(agent)) in held:
-                row |= {"baseline": str(baseline)} | summary.gains(score, held[baseline])
-            if keep_samples:
-                policies = [one.facts["policy"] for one in scores if "policy" in one.facts]
-                row["samples"] = score.samples | ({"policy": policies} if policies else {})
-        rows += [by_agent[agent] for agent in plan.agents if agent in by_agent]
-    table = pd.DataFrame(rows)
-    ordered = [name for name in named if name in table] + [name for name in table if name not in named]
-    return table[ordered], pd.DataFrame(trainings), failures
 
 
 def _as_stored(plan: Plan) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import KVWriter, Logger
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 
-from wishful_gym.catalog import lookup
+from wishful_gym.catalog import algorithms, lookup
 from wishful_gym.checks import Floats
 from wishful_gym.mdp.model import MDP
 from wishful_gym.output.logs import Log
@@ -22,7 +22,8 @@ from wishful_gym.seeding import global_generators
 from wishful_gym.simulation.exact import can_be_scored_exactly, expected_return, meet
 from wishful_gym.simulation.result import Estimate
 from wishful_gym.sweeps import training_envs, worlds
-from wishful_gym.sweeps.cells import Cell, Progress, measure
+from wishful_gym.sweeps.cells import Cell, Progress
+from wishful_gym.sweeps.measuring import measure
 from wishful_gym.sweeps.summary import Score
 from wishful_gym.sweeps.worlds import BuiltWorld
 from wishful_gym.wrappers import Env
@@ -34,7 +35,7 @@ def train_and_score(cell: Cell, built: BuiltWorld, log: Log, progress: Progress)
     if isinstance(built.env, MDP):
         advice = "vary market_seed" if cell.world.markets else "give its members as worlds"
         raise ValueError(f"{lookup.agent_name(cell.agent.kind)} trains in one world, not in a batch: {advice}")
-    kind, settings = lookup.algorithm_class(cell.agent.kind), cell.training_settings
+    kind, settings = algorithms.algorithm_class(cell.agent.kind), cell.training_settings
     is_flat = training_envs.needs_flattening(kind, built.env.observation_space)
 
     def make_env() -> Env:
@@ -75,10 +76,10 @@ def _score(model: Any, env: Env, cell: Cell, built: BuiltWorld) -> Score:
 
 
 def _train(kind: Any, envs: VecEnv, seed: int, settings: dict[str, Any], checkpoints: "_Checkpoints") -> Any:
-    taken = lookup.algorithm_parameters(kind)
+    taken = algorithms.algorithm_parameters(kind)
     ours = {"seed": seed, "device": "cpu", "stats_window_size": max(100, envs.num_envs)}
     keywords: dict[str, Any] = {name: value for name, value in ours.items() if name in taken}
-    keywords |= {name: copy.deepcopy(value) for name, value in settings.items() if name not in lookup.TRAINING}
+    keywords |= {name: copy.deepcopy(value) for name, value in settings.items() if name not in algorithms.TRAINING}
     if settings["decay_learning_rate"]:
         keywords["learning_rate"] = functools.partial(
             _decayed, keywords.get("learning_rate", taken["learning_rate"].default)

@@ -1,0 +1,88 @@
+"""Worlds by name, and the keywords that each takes."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, cast
+
+import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec, load_env_creator
+
+import wishful_gym
+from wishful_gym import checks
+from wishful_gym.catalog.calls import parse_call
+from wishful_gym.catalog.keywords import keywords_of
+from wishful_gym.catalog.workspace import Workspaces
+from wishful_gym.envs.registration import spec_for
+from wishful_gym.worlds.task import Task
+from wishful_gym.wrappers import Env
+
+
+def world_spec(world: str | Callable[..., Env], workspaces: Workspaces | None = None) -> EnvSpec:
+    """Return a world's registration with its entry point loaded, so that `gym.make` needs no registry.
+
+    `world` is a Gymnasium id in any letter case, a `Task`, or an env's class or a function that makes one. Each may be
+    named as "module:Name" or "file.py:Name".
+    """
+    if isinstance(world, type) and issubclass(world, Task):
+        return spec_for(world.__name__, world)
+    if not isinstance(world, str):
+        name = getattr(getattr(world, "func", world), "__name__", type(world).__name__)
+        return EnvSpec(name.strip("<>"), cast(Any, world), order_enforce=False, disable_env_checker=True)
+    place, _, name = world.strip().rpartition(":")
+    if not place:
+        return _registered(name)
+    workspace, module = (Workspaces() if workspaces is None else workspaces).locate(place)
+    earlier = gym.registry.pop(name, None)  # even if the user has imported an older text of the file
+    try:
+        defined = vars(workspace.load(module))
+    finally:
+        if earlier:
+            gym.registry.setdefault(name, earlier)
+    if name not in gym.registry and callable(defined.get(name)):
+        return world_spec(defined[name])
+    with workspace.entered():
+        return _registered(name, [key for key, value in defined.items() if callable(value)])
+
+
+def _registered(env_id: str, other_names: list[str] | None = None) -> EnvSpec:
+    known = {candidate.lower(): spec for candidate, spec in gym.registry.items()}
+    if env_id.lower() not in known:
+        names = [*gym.registry, *(other_names or ())]
+        raise ValueError(checks.unknown("world", env_id, names).partition(" Choose from")[0])
+    spec = gym.registry.get(env_id) or known[env_id.lower()]
+    return loaded(spec)
+
+
+def loaded(spec: EnvSpec) -> EnvSpec:
+    creator: Any = load_env_creator(spec.entry_point) if isinstance(spec.entry_point, str) else spec.entry_point
+    return replace(spec, entry_point=creator)
+
+
+def find_world(env_id: str) -> Any:
+    """Return the class behind a world's name."""
+    return world_spec(env_id).entry_point
+
+
+def world_id(env_id: str, spec: EnvSpec | None = None) -> str:
+    """Return a world's name in its proper letter case."""
+    place, colon, _ = env_id.strip().rpartition(":")
+    return place + colon + (spec or world_spec(env_id)).id
+
+
+def make_world(call: str) -> Env:
+    """Make the env that a text such as "JobMarket-v0(years=20)" spells."""
+    name, keywords = parse_call(call)
+    spec = world_spec(name)
+    known = world_keywords(spec)
+    for keyword in keywords if known is not None else ():
+        checks.one_of(f"parameter of {name}", keyword, [*(known or ()), "max_episode_steps"])
+    return gym.make(spec, **keywords)
+
+
+def is_our_world(call: str) -> bool:
+    return call.partition("(")[0] in wishful_gym.WORLDS
+
+
+def world_keywords(world: str | EnvSpec) -> dict[str, Any] | None:
+    found = keywords_of((world_spec(world) if isinstance(world, str) else world).entry_point)
+    return found and {name: default for name, default in found.items() if name != "render_mode"}

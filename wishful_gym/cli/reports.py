@@ -1,0 +1,107 @@
+"""What each command prints of its result."""
+
+import inspect
+from typing import Any
+
+import pandas as pd
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from wishful_gym import WORLDS
+from wishful_gym.catalog import algorithms, lookup
+from wishful_gym.cli.terminal import COLOURS, show, write
+from wishful_gym.output.pages import cell_text
+from wishful_gym.zoo import ALGORITHMS
+
+
+def show_claims(claims: pd.DataFrame) -> None:
+    console = Console()
+    console.print("A reading settles what a paper leaves open. We picked ours partly to match the papers' text.")
+    for paper, points in claims.attrs["summary"].items():
+        console.print(Text(f"\n{paper}: in short", "bold"))
+        for text, quotes in points:
+            console.print(Text(text))
+            bullets = Table.grid(padding=(0, 1))
+            for quote in quotes:
+                bullets.add_row("  -", Text(quote))
+            if quotes:
+                console.print(bullets)
+
+    for paper, rows in claims.groupby("paper", sort=False):
+        table = Table.grid(padding=(0, 2))
+        table.add_column(no_wrap=True)
+        for row in rows.to_dict("records"):
+            verdict = Text(f"{row['verdict']} {row['passed']}/{row['comparisons']}", COLOURS[row["verdict"]])
+            claim = Text(f"{row['topic']}: {row['claim']}")
+            if row["changes_with_reading"]:
+                claim.append(f"\n({row['changes_with_reading']})", "dim")
+            table.add_row(verdict, claim)
+        console.print(
+            Text(f"\n{paper!s}: every claim (and its verdict under other readings, if different)", "bold"), table
+        )
+
+
+def show_results(table: pd.DataFrame) -> None:
+    if table.empty:
+        return
+    settings = table.columns[: list(table).index("method")]
+    telling = [name for name in settings if name == "agent" or table[name].nunique(dropna=False) > 1]
+    shown = table[telling].assign(mean_return=table["return"], **{"95% interval": _intervals(table, "return")})
+    for name in ("timesteps", "share", "final_return", "deterministic_return", "gap", "gain"):
+        if name in table:
+            shown["gap to optimum" if name == "gap" else name] = table[name]
+    if "gain" in table:
+        shown["95% interval of gain"] = _intervals(table, "gain")
+    baselines = table["baseline"].dropna().unique() if "baseline" in table else []
+    over = f"; gains are over {baselines[0] if len(baselines) == 1 else 'each baseline'}" if len(baselines) else ""
+    show(shown, ", ".join(table["world"].unique()) + over)
+
+
+def show_fit(fit: Any) -> None:
+    write(fit.data)
+    group = fit.group.dropna(axis=1, how="all")
+    digits = {
+        "log_likelihood": 4,
+        "mean_log_likelihood": 3,
+        "aic": 1,
+        "bic": 1,
+        "mean_bic": 1,
+        "held_out_log_likelihood": 1,
+    }
+    exact = {name: group[name].map(f"{{:.{count}f}}".format) for name, count in digits.items() if name in group}
+    show(group.assign(**exact), "Scores summed over participants")
+    for agent, rows in fit.table.groupby("agent", sort=False):
+        if impossible := rows["impossible_choices"].sum():
+            write(f"{agent} gives {impossible:,} choices probability 0: let it slip, with --free slip")
+        for column, words in (
+            ("at_bound", "at a bound of the range searched (see --free)"),
+            ("on_plateau", "on a plateau, so no single value is given"),
+        ):
+            counts = rows.get(column, pd.Series([""])).str.split().explode().value_counts()
+            if listed := ", ".join(f"{name} for {count}" for name, count in counts.items()):
+                write(f"{agent}, {words}: {listed} of {len(rows)}")
+
+
+def show_catalog() -> None:
+    def row(name: str, kind: Any, keywords: dict[str, Any] | None) -> tuple[str, str, str]:
+        listed = [f"{key}={'...' if len(text := repr(it)) > 30 else text}" for key, it in (keywords or {}).items()]
+        return name, (inspect.getdoc(kind) or "").partition("\n")[0], ", ".join(listed)
+
+    columns = ["name", "what it is", "parameters"]
+    worlds = [row(name, lookup.find_world(name), lookup.world_keywords(name)) for name in WORLDS]
+    agents = [row(name, kind, lookup.agent_keywords(kind)) for name, kind in lookup.AGENTS.items()]
+    trained = f"{', '.join(algorithms.TRAINING)}, and the algorithm's own"
+    agents.append((", ".join(ALGORITHMS), "From Stable-Baselines3, with the zoo's tuned settings.", trained))
+    agents.append(("module:Class", "Any other such algorithm, as in sb3_contrib:QRDQN.", "the same"))
+    show(pd.DataFrame(worlds, columns=columns), "Worlds")
+    show(pd.DataFrame(agents, columns=columns), "Agents")
+
+
+def _intervals(table: pd.DataFrame, name: str) -> list[str]:
+    def text(mean: float, low: float, high: float, method: str) -> str:
+        if pd.isna(low):
+            return "" if pd.isna(mean) else "needs more seeds"
+        return "exact" * (method == "exact") if low == high else f"{cell_text(low)} to {cell_text(high)}"
+
+    return [text(*row) for row in table[[name, f"{name}_low", f"{name}_high", "method"]].to_numpy()]
