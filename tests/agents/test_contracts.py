@@ -2,7 +2,6 @@
 
 import copy
 import pickle
-import zipfile
 
 import gymnasium as gym
 import numpy as np
@@ -106,6 +105,27 @@ def test_changing_a_parameter_takes_effect_or_is_refused():
         RandomUtility(env).memory = "states"
 
 
+def test_a_saved_agent_holds_no_pickle(agent, tmp_path):
+    agent.save(tmp_path / "agent")
+    with np.load(tmp_path / "agent", allow_pickle=False) as archive:
+        members = [archive[name] for name in archive.files]  # reading a pickled one raises
+    assert members
+    assert all(isinstance(member, np.ndarray) for member in members)
+
+
+def test_loading_never_unpickles(tmp_path):
+    class LeavesATrace:
+        def __reduce__(self):
+            return (tmp_path / "trace").touch, ()
+
+    (tmp_path / "bare.pkl").write_bytes(pickle.dumps(LeavesATrace()))
+    np.savez(tmp_path / "zipped.npz", header=np.array([LeavesATrace()], object))
+    for name in ("bare.pkl", "zipped.npz"):
+        with pytest.raises(ValueError, match="not a saved agent"):
+            Agent.load(tmp_path / name)
+    assert not (tmp_path / "trace").exists()
+
+
 def test_files_that_are_not_ours_are_refused(tmp_path):
     path = tmp_path / "agent"
     path.write_bytes(pickle.dumps(print))
@@ -119,7 +139,6 @@ def test_files_that_are_not_ours_are_refused(tmp_path):
     with pytest.raises(ValueError, match="format version 99"):
         Agent.load(path)
     QLearning(gym.make("Lottery-v0")).save(path)
-    assert not any(b"pickle" in zipfile.ZipFile(path).read(name) for name in zipfile.ZipFile(path).namelist())
     with pytest.raises(ValueError, match="holds a QLearning"):
         Planner.load(path)
     with pytest.raises(ValueError, match="built for 1 states"):
