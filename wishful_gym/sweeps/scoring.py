@@ -5,6 +5,8 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from wishful_gym import compiled
+from wishful_gym.agents import Agent
+from wishful_gym.catalog.keywords import keywords_of
 from wishful_gym.mdp.model import MDP
 from wishful_gym.output.logs import Log
 from wishful_gym.seeding import global_generators
@@ -44,8 +46,17 @@ def score(cell: Cell, log_folder: Path | None, progress: Progress) -> Score:
             if not isinstance(env, MDP):
                 stack.callback(env.close)
             with global_generators(cell.seed):
-                agent = cell.agent.kind(env, **cell.agent.keywords)
+                agent = cell.agent.kind(env, **_seeded_keywords(cell))
         found, last_agent = measure(agent, env, cell, built, cell.seeds, log)
         if cell.pictures:
             log.policy(last_agent, log.latest_step)
         return found
+
+
+def _seeded_keywords(cell: Cell) -> dict[str, object]:
+    """Return the agent's keywords with the sweep's seed, so that what it draws while it is built is repeatable."""
+    kind = cell.agent.kind
+    taken = keywords_of(kind)
+    if issubclass(kind, Agent) and (taken is None or "seed" in taken):
+        return {"seed": cell.seed} | cell.agent.keywords
+    return cell.agent.keywords

@@ -11,6 +11,7 @@ from typing import Any
 
 from wishful_gym import storage
 from wishful_gym.catalog import user_files
+from wishful_gym.envs.registration import Maker
 from wishful_gym.output.folders import to_json, versions
 from wishful_gym.sweeps.cells import Cell
 from wishful_gym.sweeps.plan import Plan
@@ -139,13 +140,15 @@ class Store:
 
     def _stamp(self, cell: Cell) -> str:
         """Return a digest of all that decides a cell's figures, besides its key and the user's code."""
-        libraries = ["gymnasium", "numpy", *(["stable_baselines3", "sb3_contrib", "torch"] * cell.agent.is_trained)]
+        libraries = ["gymnasium", "numpy"]
+        if cell.agent.is_trained:
+            libraries += ["stable_baselines3", "sb3_contrib", "torch"]
         parts: list[object] = [FIGURES_VERSION, [versions().get(name) for name in libraries]]
         spec = cell.world.kind
-        wrappers = [vars(wrapper) for wrapper in spec.additional_wrappers]
-        parts += [spec.entry_point, spec.max_episode_steps]
+        source = spec.entry_point.task_class if isinstance(spec.entry_point, Maker) else spec.entry_point
+        parts += [source, spec.max_episode_steps]
         if not cell.world.users_code:  # or else they may hold anything
-            parts += [spec.kwargs, wrappers]
+            parts += [spec.kwargs, [vars(wrapper) for wrapper in spec.additional_wrappers]]
         if cell.agent.users_code:
             parts.append(cell.agent.name)
         if cell.agent.is_trained:

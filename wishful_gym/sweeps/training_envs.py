@@ -6,15 +6,20 @@ from collections.abc import Callable
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
+from gymnasium.vector import AutoresetMode
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.torch_layers import CombinedExtractor, FlattenExtractor
-from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
+from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecMonitor
 
 from wishful_gym import WORLDS, compiled
-from wishful_gym.envs.sb3 import make_sb3_vec_env
+from wishful_gym.envs.registration import Maker
+from wishful_gym.envs.sb3 import TaskVecEnv
+from wishful_gym.envs.vector import TaskVectorEnv
+from wishful_gym.seeding import global_generators
 from wishful_gym.sweeps import worlds
 from wishful_gym.sweeps.cells import Cell
+from wishful_gym.sweeps.settings import Setting
 from wishful_gym.wrappers import Env
 
 SMALLEST_IMAGE = 36  # that the convolutions of Stable-Baselines3 fit into
@@ -22,18 +27,31 @@ SMALLEST_IMAGE = 36  # that the convolutions of Stable-Baselines3 fit into
 
 def vector_env(cell: Cell, make_env: Callable[[], Env], count: int, is_flat: bool) -> VecEnv:
     """Return `count` monitored copies of the cell's world."""
-    spec = cell.world.kind
-    # Our native vector envs know nothing of a subclass, a wrapper, or what another registration adds.
-    is_as_shipped = not (spec.kwargs or spec.additional_wrappers or spec.max_episode_steps or cell.world.users_code)
-    if spec.id in WORLDS and compiled.is_ours(spec.entry_point) and is_as_shipped and not is_flat:
-        return make_sb3_vec_env(spec.id, count, **cell.world.keywords)
+    if _has_native_vector_env(cell.world) and not is_flat:
+        spec = cell.world.kind
+        keywords = {"max_episode_steps": spec.max_episode_steps} | spec.kwargs | cell.world.keywords
+        with global_generators(cell.seed):  # as for the env in which the model is scored
+            envs = TaskVectorEnv(spec.entry_point.task_class, count, AutoresetMode.SAME_STEP, **keywords)
+        return VecMonitor(TaskVecEnv(envs))
 
     def monitored(seed: int) -> Env:
-        worlds.seed_env(env := make_env(), seed)
+        env = make_env()
+        worlds.seed_env(env, seed)
         return Monitor(env)
 
     seeds = np.random.SeedSequence([cell.seed + cell.training, 1]).generate_state(count).tolist()
     return DummyVecEnv([functools.partial(monitored, seed) for seed in seeds])
+
+
+def _has_native_vector_env(world: Setting) -> bool:
+    """Whether the world is a bare task. The native vector env knows nothing of a wrapper or of an env's subclass."""
+    spec = world.kind
+    if spec.additional_wrappers or world.wrappers:
+        return False
+    if isinstance(spec.entry_point, Maker):
+        return True
+    is_as_shipped = not (spec.kwargs or spec.max_episode_steps or world.users_code)
+    return spec.id in WORLDS and compiled.is_ours(spec.entry_point) and is_as_shipped
 
 
 def needs_flattening(algorithm: type, space: gym.Space[object]) -> bool:
