@@ -14,6 +14,7 @@ from wishful_gym.agents import Learner, Planner
 from wishful_gym.agents.policies import PolicyAgent
 from wishful_gym.checks import Floats
 from wishful_gym.output.style import panels, plain, series_style
+from wishful_gym.worlds.world import TaskWorld, World
 
 MOST_LABELS, MOST_PANELS = 20, 36
 
@@ -95,7 +96,7 @@ def policy(agent: PolicyAgent | Learner) -> Figure:
         figure, axes = panels(len(shown), 1 if len(shown) <= 4 else None, (7.2, 2.2))
         for one, action in zip(axes, shown, strict=True):
             image = _grid(one, table[..., action].T, None, states, "Blues", 0, 1)
-            one.set(title=plain(f"Probability of: {actions[action]}"), xlabel="year" if "quit" in actions else "step")
+            one.set(title=plain(f"Probability of: {actions[action]}"), xlabel=_step_name(agent.world))
     figure.colorbar(image, ax=axes, label="probability")
     return figure
 
@@ -115,6 +116,12 @@ def beliefs(planner: Planner, action: int = -1) -> Figure:
         one.set(title=title, xlabel=plain(f"after {name}"))
     axes[0].set_ylabel("before")
     return figure
+
+
+def _step_name(world: World) -> str:
+    """Return what the world calls one step, such as "year"."""
+    task = world.task if isinstance(world, TaskWorld) else None
+    return getattr(task, "step_name", "step")
 
 
 def _grid(

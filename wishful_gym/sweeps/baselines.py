@@ -1,43 +1,63 @@
 """Which agent each agent's gain is measured from."""
 
-from typing import Any
-
 from wishful_gym import checks
 from wishful_gym.sweeps.settings import Setting, shown
 from wishful_gym.sweeps.spec import Spec, SpecError, at
 
-UNBIASED = {"bias": 0, "value_bias": 0, "beliefs": "realistic"}
-
 
 def baselines_of(spec: Spec, agents: list[Setting]) -> dict[Setting, Setting]:
     """Return the agent that each agent's gain is measured from."""
-    wanted = spec.baseline
-    if wanted is None:
-        varied = [entry.vary for entry in spec.agents]
-        wanted = {
-            name: value
-            for name, value in UNBIASED.items()
-            if any(value in [shown(name, it, 0) for it in vary.get(name, [])] for vary in varied)
-        }
-        if not wanted:
-            return dict.fromkeys(agents, agents[0]) if len(agents) > 1 else {}
-    if isinstance(wanted, str):
-        named = [agent for agent in agents if wanted.lower() in (agent.label.lower(), str(agent).lower())]
-        if not named:
-            raise SpecError(checks.unknown("baseline", wanted, {agent.label for agent in agents}))
-        if len(named) > 1:
-            raise SpecError(f"baseline {wanted!r} fits {len(named)} agents: give the one you mean a label")
-        return dict.fromkeys(agents, named[0])
+    if isinstance(spec.baseline, str):
+        return dict.fromkeys(agents, _named(spec.baseline, agents))
+    if spec.baseline is not None:
+        return _twins_with(spec.baseline, agents)
+    if unbiased := _unbiased_values_tried(agents):
+        return _twins_with(unbiased, agents)
+    return dict.fromkeys(agents, agents[0]) if len(agents) > 1 else {}
 
-    def key(agent: Setting, changes: dict[str, Any]) -> tuple[Any, ...]:
-        return agent.entry, *((agent.columns | changes)[name] for name in agent.varied)
 
+def unbiased_values(agents: list[Setting]) -> dict[str, object]:
+    """Return the keywords that these agents declare to be biases, each with the value that means no bias."""
+    found: dict[str, object] = {}
+    for agent in agents:
+        found |= getattr(agent.kind, "unbiased", {})
+    return found
+
+
+def _unbiased_values_tried(agents: list[Setting]) -> dict[str, object]:
+    return {
+        name: value
+        for name, value in unbiased_values(agents).items()
+        if any(name in agent.varied and agent.columns[name] == value for agent in agents)
+    }
+
+
+def _named(name: str, agents: list[Setting]) -> Setting:
+    named = [agent for agent in agents if name.lower() in (agent.label.lower(), str(agent).lower())]
+    if not named:
+        raise SpecError(checks.unknown("baseline", name, {agent.label for agent in agents}))
+    if len(named) > 1:
+        raise SpecError(f"baseline {name!r} fits {len(named)} agents: give the one you mean a label")
+    return named[0]
+
+
+def _twins_with(wanted: dict[str, object], agents: list[Setting]) -> dict[Setting, Setting]:
+    """Pair each agent with the one of its own entry that has the wanted values, and is otherwise the same."""
+    varied = {name for agent in agents for name in agent.varied}
     for name in wanted:
         with at("baseline"):
-            checks.one_of("varied parameter", name, {it for agent in agents for it in agent.varied})
+            checks.one_of("varied parameter", name, varied)
     changes = {name: shown(name, value, 0) for name, value in wanted.items()}
-    by_key = {key(agent, {}): agent for agent in agents}
-    found = {agent: by_key.get(key(agent, changes)) for agent in agents if changes.keys() & agent.varied}
-    if not any(found.values()):
+
+    def key(agent: Setting, columns: dict[str, object]) -> tuple[object, ...]:
+        return agent.entry, *(columns[name] for name in agent.varied)
+
+    by_key = {key(agent, agent.columns): agent for agent in agents}
+    twins = {}
+    for agent in agents:
+        twin = by_key.get(key(agent, agent.columns | changes))
+        if twin and changes.keys() & agent.varied:
+            twins[agent] = twin
+    if not twins:
         raise SpecError(f"baseline: no agent has {wanted}; add those values to `vary`")
-    return {agent: baseline for agent, baseline in found.items() if baseline}
+    return twins

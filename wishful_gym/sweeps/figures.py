@@ -1,25 +1,28 @@
 """The figures that a sweep draws of itself."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
+from wishful_gym.sweeps.baselines import unbiased_values
 from wishful_gym.sweeps.plan import Plan
+from wishful_gym.sweeps.spec import Entry
 
 MOST_LINES = 12
 
 
 def draw(plan: Plan, table: pd.DataFrame, folder: Path) -> None:
     """Draw returns along one varied parameter, and gains over two, if the sweep is small enough to read."""
-    spec = plan.spec
-    of_agents, of_worlds = _varied(spec.agents, "agent", table), _varied(spec.worlds, "world", table)
+    of_agents = _varied(plan.spec.agents, "agent", table)
+    of_worlds = _varied(plan.spec.worlds, "world", table)
     numeric = [name for name in of_agents + of_worlds if pd.api.types.is_numeric_dtype(table[name])]
     if not numeric:
         return
     from wishful_gym.output import plots, style
 
-    x = "horizon" if "horizon" in numeric else numeric[-1]
+    declared = [getattr(agent.kind, "plotted_along", None) for agent in plan.agents]
+    x = next((name for name in numeric if name in declared), numeric[-1])
     rows = table[table[x].notna()]
     rows = rows.assign(
         line=_describe(rows, ["agent", *of_agents], [x]), panel=_describe(rows, ["world", *of_worlds], [x])
@@ -30,23 +33,29 @@ def draw(plan: Plan, table: pd.DataFrame, folder: Path) -> None:
 
     others = [name for name in of_agents + of_worlds if name != x]
     if others and "gain" in rows:
-        y = next((name for name in ("bias", "value_bias", "beliefs") if name in others), others[0])
+        y = next((name for name in unbiased_values(plan.agents) if name in others), others[0])
         rows = rows[rows[y].notna() & rows["gain"].notna()]
         rows = rows.assign(panel=_describe(rows, ["world", *of_worlds, "agent", *of_agents], [x, y]))
         if 0 < rows["panel"].nunique() <= plots.MOST_PANELS and not rows.duplicated([x, y, "panel"]).any():
             style.save(plots.heat_map(rows, x, y, panel="panel"), folder / "gains")
 
 
-def _varied(entries: list[Any], owner: str, table: pd.DataFrame) -> list[str]:
-    names = (f"{owner}_{name}" if f"{owner}_{name}" in table else name for entry in entries for name in entry.vary)
-    return [name for name in dict.fromkeys(names) if name in table]
+def _varied(entries: Sequence[Entry], owner: str, table: pd.DataFrame) -> list[str]:
+    """Return the columns that the entries vary. A keyword whose name was taken has its owner's as a prefix."""
+    columns = []
+    for entry in entries:
+        for name in entry.vary:
+            column = f"{owner}_{name}" if f"{owner}_{name}" in table else name
+            if column in table and column not in columns:
+                columns.append(column)
+    return columns
 
 
 def _describe(rows: pd.DataFrame, columns: list[str], leaving_out: list[str]) -> list[str]:
     """Name each row by those of the columns that tell rows apart, or else by the first."""
     telling = [name for name in columns if name not in leaving_out and rows[name].nunique(dropna=False) > 1]
 
-    def words(name: str, value: Any) -> str:
+    def words(name: str, value: object) -> str:
         text = f"{value:g}" if isinstance(value, float) else str(value)
         return text if name in ("world", "agent") else f"{name} {text}"
 

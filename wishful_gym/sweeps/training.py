@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import inspect
 import json
 import numbers
 from contextlib import closing
@@ -93,10 +94,16 @@ def _train(kind: Any, envs: VecEnv, seed: int, settings: dict[str, Any], checkpo
     model.set_logger(Logger(None, [_Forward(checkpoints.log)]))
     checkpoints.total = settings["total_timesteps"]
     options: dict[str, Any] = {"callback": checkpoints, "log_interval": None}
-    if any(it.__name__ == "MaskablePPO" for it in kind.__mro__) and not envs.has_attr("action_masks"):
+    if _can_mask(kind) and not envs.has_attr("action_masks"):
         options["use_masking"] = False  # every action is on offer
     model.learn(checkpoints.total, **options)
     return model
+
+
+def _can_mask(kind: type) -> bool:
+    """Whether the algorithm asks its env which actions are on offer, unless `learn` is told not to."""
+    methods = [vars(parent)["learn"] for parent in kind.__mro__ if "learn" in vars(parent)]
+    return any("use_masking" in inspect.signature(learn).parameters for learn in methods)
 
 
 def _name_of(value: object) -> str:
