@@ -7,7 +7,7 @@ at a time, as the lanes of loops that vectorise: the models of a batch, or the s
 import functools
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,9 @@ from wishful_gym.checks import Floats, Ints, read_only
 from wishful_gym.mdp.model import MDP
 
 LANES = 64  # eight of the widest vectors
+
+Rule = tuple[object, ...]
+"""Whatever `settle` needs besides the action values."""
 
 
 class Tables(NamedTuple):
@@ -32,11 +35,13 @@ class Tables(NamedTuple):
 
 def across_states(mdp: Tables, future: Floats, state: int, model: int, lanes: int, out: Floats) -> None:
     """Write r + discount * E[V(s')] for each action, in `lanes` states of a single MDP."""
+    # Unsigned indices spare Numba its check for negative ones.
     row = np.uint32(state * len(out))
     outcome = np.uint64(mdp.starts[row])
     for lane in range(lanes):
         for action in range(len(out)):
-            expected, last = 0.0, np.uint64(mdp.starts[row + 1])
+            expected = 0.0
+            last = np.uint64(mdp.starts[row + 1])
             while outcome < last:
                 expected += mdp.probabilities[outcome] * future[mdp.successors[outcome]]
                 outcome += np.uint64(1)
@@ -67,7 +72,8 @@ def wishfully(mdp: Tables, future: Floats, state: int, model: int, lanes: int, o
         own_state, own_model = divmod(state * mdp.models + model + lane, mdp.models)
         for action in range(len(out)):
             row = own_state * len(out) + action
-            peak, weights, total = -math.inf, 0.0, 0.0
+            peak = -math.inf
+            weights = total = 0.0
             for outcome in range(mdp.starts[row], mdp.starts[row + 1]):
                 weight = mdp.probabilities[outcome * mdp.models + own_model]
                 if weight > 0:
@@ -76,11 +82,14 @@ def wishfully(mdp: Tables, future: Floats, state: int, model: int, lanes: int, o
                     # Weights are kept relative to the largest exponent so far, so that none overflows.
                     exponent = mdp.tilts[own_model] * value
                     if exponent > peak:
-                        shrink, peak = math.exp(peak - exponent), exponent
-                        weights, total = weights * shrink, total * shrink
+                        shrink = math.exp(peak - exponent)
+                        weights *= shrink
+                        total *= shrink
+                        peak = exponent
                     else:
                         weight *= math.exp(exponent - peak)
-                    weights, total = weights + weight, total + weight * value
+                    weights += weight
+                    total += weight * value
             out[action, lane] = total / weights
 
 
@@ -88,7 +97,7 @@ look_ahead: Callable[..., None] = across_states  # each kernel has its own pair 
 settle: Callable[..., None] = across_states
 
 
-def backups(mdp: Tables, rule: Any, values: Floats, action_values: Floats, box: Any) -> None:
+def backups(mdp: Tables, rule: Rule, values: Floats, action_values: Floats, box: tuple[int, ...]) -> None:
     """Back up the times, states and models in the box. Time t is in row t % len(values)."""
     mdp, rule, values, action_values = compiled.unowned((mdp, rule, values, action_values))
     first_time, last_time, first_state, last_state, first_model, last_model = box
@@ -113,7 +122,7 @@ def backups(mdp: Tables, rule: Any, values: Floats, action_values: Floats, box: 
 def back_up(
     mdp: MDP,
     settle: Callable[..., None],
-    rule: tuple[Any, ...],
+    rule: Rule,
     values: Floats,
     steps: int,
     discount: float,
@@ -123,39 +132,48 @@ def back_up(
 
     `settle(rule, action_values, t, first entry, lanes, out)` turns the action values of a run of entries into values.
     """
-    table, states, models = mdp.outcomes, mdp.states, mdp.outcomes.models
+    table = mdp.outcomes
+    states, models = table.states, table.models
     plain = tilts is None
-    look_ahead = (across_states if models == 1 else across_models) if plain else wishfully
+    if not plain:
+        look_ahead = wishfully
+    elif models == 1:
+        look_ahead = across_states
+    else:
+        look_ahead = across_models
     kernel = compiled.kernel(backups, look_ahead=look_ahead, settle=settle)
     rewards = (table.expected_rewards if plain else table.outcome_rewards).ravel()
     tilts = np.zeros(0) if tilts is None else tilts
     tables = Tables(table.starts, table.successors, table.probabilities.ravel(), rewards, models, discount, tilts)
-    values, blank = values.reshape(len(values), -1), np.empty((mdp.actions, min(states * models, LANES)))
+    values = values.reshape(len(values), -1)
+    blank = np.empty((mdp.actions, min(states * models, LANES)))  # for the action values of one run of entries
     step_cost = (len(table.successors) + 2 * states * mdp.actions) * (1 if plain else 10)
 
-    def run(tables: Tables, *box: int) -> None:
+    def run_models(first_time: int, last_time: int, first_block: int, last_block: int) -> None:
+        box = (first_time, last_time, 0, states, first_block * LANES, min(last_block * LANES, models))
         kernel(tables, rule, values, compiled.scratch(blank), box)
 
-    def run_models(first_time: int, last_time: int, first: int, last: int) -> None:
-        run(tables, first_time, last_time, 0, states, first * LANES, min(last * LANES, models))
-
-    def run_states(t: int, first: int, last: int) -> None:
-        run(tables, t, t + 1, first, last, 0, 1)
+    def run_states(t: int, first_state: int, last_state: int) -> None:
+        box = (t, t + 1, first_state, last_state, 0, 1)
+        kernel(tables, rule, values, compiled.scratch(blank), box)
 
     if models > 1 or step_cost < 100_000:
+        # Models are independent, so a thread takes blocks of them through many steps.
         block_cost = step_cost * max(1, min(models, LANES) // 4)
         stretch = max(1, 100_000_000 // block_cost)  # steps between two chances to hear Ctrl-C
         for last_time in range(steps, 0, -stretch):
             work = functools.partial(run_models, max(0, last_time - stretch), last_time)
-            compiled.in_parallel(work, -(-models // LANES), block_cost * min(steps, stretch))
+            compiled.in_parallel(work, math.ceil(models / LANES), block_cost * min(steps, stretch))
     elif plain and len(table.successors) > states * mdp.actions * states / 3:
         # Dense: BLAS takes the expectation, and leaves the kernel rows with nothing but a reward.
-        transitions, expected = mdp.transitions.reshape(-1, states), np.empty(len(rewards))
-        bare = tables._replace(starts=read_only(0 * table.starts), rewards=read_only(expected.view()))
+        transitions = mdp.transitions.reshape(-1, states)
+        expected = np.empty(len(rewards))
+        bare = tables._replace(starts=read_only(np.zeros_like(table.starts)), rewards=read_only(expected.view()))
         for t in reversed(range(steps)):
             np.matmul(transitions, discount * values[(t + 1) % len(values)], out=expected)
             expected += rewards
             kernel(bare, rule, values, blank, (t, t + 1, 0, states, 0, 1))
     else:
+        # Large and sparse: threads share the states, and meet after every step.
         for t in reversed(range(steps)):
             compiled.in_parallel(functools.partial(run_states, t), states, step_cost / states)

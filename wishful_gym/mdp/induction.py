@@ -40,7 +40,7 @@ class Plan(NamedTuple):
     action_values: Floats
 
 
-_latest: weakref.WeakKeyDictionary[MDP, tuple[dict[str, Any], Plan]] = weakref.WeakKeyDictionary()
+_latest: weakref.WeakKeyDictionary[MDP, tuple[dict[str, object], Plan]] = weakref.WeakKeyDictionary()
 
 
 def solve(mdp: MDP | Env, *, discount: float = 1.0) -> Solution:
@@ -64,8 +64,13 @@ def induct(
 ) -> Plan:
     """Plan `steps` ahead, valuing the state where the plan ends by `leaf`."""
     shape = (mdp.states, mdp.outcomes.models)
-    per_entry = 4 + 8 * keep_values + 32 * mdp.actions * keep_action_values
-    checks.fits_in_memory(f"a plan of {steps:,} steps for {mdp}", per_entry * steps * shape[0] * shape[1])
+    entries = mdp.states * mdp.outcomes.models
+    bytes_per_entry = 4
+    if keep_values:
+        bytes_per_entry += 8
+    if keep_action_values:
+        bytes_per_entry += 32 * mdp.actions
+    checks.fits_in_memory(f"a plan of {steps:,} steps for {mdp}", bytes_per_entry * steps * entries)
     plan = Plan(
         aligned((steps + 1 if keep_values else 2, *shape)),
         aligned((steps, *shape), action_type(mdp.actions)),
@@ -74,12 +79,14 @@ def induct(
     plan.values[steps % len(plan.values)] = 0.0 if leaf is None else np.where(mdp.terminal[:, None], 0.0, leaf)
     tilts = None
     if value_bias:
-        spread = mdp.reward_bounds[1] - mdp.reward_bounds[0]
+        low, high = mdp.reward_bounds
+        spread = high - low
         tilts = value_bias / np.where(spread > 0, spread, np.inf)
-    entries = shape[0] * shape[1]
     # Gains and losses can cancel to a value that is all rounding. Under a discount, tiny values are real.
-    low, high = mdp.reward_bounds if discount == 1 and mdp.outcomes.rewards.min() < 0 else (0.0, 0.0)
-    floor = max(0.0, float(np.min(np.minimum(-low, high))))
+    floor = 0.0
+    if discount == 1 and mdp.outcomes.rewards.min() < 0:
+        low, high = mdp.reward_bounds
+        floor = max(0.0, float(np.minimum(-low, high).min()))
     rule = (
         plan.actions.reshape(-1, entries),
         plan.action_values.reshape(-1, mdp.actions, entries),
@@ -102,22 +109,29 @@ def best_actions(mdp: MDP, steps: int, **options: Any) -> Ints:
     return plan.actions[-steps:]
 
 
-def take_the_best(rule: Any, values: Floats, t: int, entry: int, lanes: int, out: Floats) -> None:
+def take_the_best(
+    rule: tuple[Ints, Floats, float, float], values: Floats, t: int, entry: int, lanes: int, out: Floats
+) -> None:
+    """Settle each entry by its best action, the lowest one where values tie."""
     actions, kept_values, worst_case_weight, floor = rule
     chosen = actions[t, entry:]
     for lane in range(lanes):
-        out[lane], chosen[lane] = values[0, lane], 0
+        out[lane] = values[0, lane]
+        chosen[lane] = 0
     for action in range(1, len(values)):
         for lane in range(lanes):
             best, value = out[lane], values[action, lane]
             wins = value - best > TIE_TOLERANCE * (abs(best) + floor)
-            out[lane], chosen[lane] = max(best, value), max(chosen[lane], np.int32(action * wins))
+            out[lane] = max(best, value)
+            # Actions rise, so this means `if wins: chosen[lane] = action`. With no branch, the loop vectorises.
+            chosen[lane] = max(chosen[lane], np.int32(action * wins))
     if worst_case_weight:
         for lane in range(lanes):
             worst = values[0, lane]
             for action in range(1, len(values)):
                 worst = min(worst, values[action, lane])
             out[lane] += worst_case_weight * (worst - out[lane])
-    for action in range(len(values) if len(kept_values) else 0):
-        for lane in range(lanes):
-            kept_values[t, action, entry + lane] = values[action, lane]
+    if len(kept_values):
+        for action in range(len(values)):
+            for lane in range(lanes):
+                kept_values[t, action, entry + lane] = values[action, lane]

@@ -15,7 +15,8 @@ def lottery_mdp(lotteries: Lotteries, steps: int = 1) -> MDP:
         raise ValueError(f"lotteries must list at least one lottery, not {lotteries!r}")
     rows, names = [], []
     for index, lottery in enumerate(lotteries):
-        pairs = checks.floats(name := f"lottery {index}", lottery)
+        name = f"lottery {index}"
+        pairs = checks.floats(name, lottery)
         if pairs.ndim != 2 or pairs.shape[1] != 2 or not len(pairs):
             raise ValueError(f"{name} must be a list of (payoff, probability), not {lottery!r}")
         checks.distributions(pairs[:, 1], name.__str__)

@@ -38,8 +38,8 @@ class MDP(checks.Immutable):
 
     def __init__(
         self,
-        transitions: Any,
-        rewards: Any = None,
+        transitions: object,
+        rewards: object = None,
         *,
         steps: int,
         start: Start = 0,
@@ -51,14 +51,17 @@ class MDP(checks.Immutable):
     ) -> None:
         self.steps = checks.whole("steps", steps, 1, checks.MAX_STEPS)
         if isinstance(transitions, Outcomes):
-            outcomes, batched = transitions, transitions.models > 1
+            outcomes = transitions
+            batched = outcomes.models > 1
         elif rewards is None:
             raise TypeError("an MDP needs rewards")
         elif is_sparse(transitions):
-            outcomes, batched = from_sparse(transitions, rewards), False
+            outcomes = from_sparse(transitions, rewards)
+            batched = False
         else:
             table = checks.floats("transitions", transitions)
-            outcomes, batched = from_dense(table, checks.floats("rewards", rewards)), table.ndim == 4
+            outcomes = from_dense(table, checks.floats("rewards", rewards))
+            batched = table.ndim == 4
         self.states, self.actions = outcomes.states, outcomes.actions
         self.batch_shape: tuple[int, ...] = (outcomes.models,) if batched else ()
         self.state_names = () if state_names is None else checks.names("state_names", state_names, self.states)
@@ -78,13 +81,18 @@ class MDP(checks.Immutable):
         core, limit, obstacle = look_through(env)
         if obstacle:
             raise ValueError(f"no exact model: {obstacle}")
-        if hasattr(world := getattr(core, "world", None), "has_mdp") and world:
+        world = getattr(core, "world", None)
+        if world is not None and hasattr(world, "has_mdp"):  # one of ours
             mdp: MDP = world.mdp
-            return mdp.lasting(min(limit or mdp.steps, mdp.steps) if steps is None else steps)
+            if steps is None:
+                steps = min(limit or mdp.steps, mdp.steps)
+            return mdp.lasting(steps)
         outcomes, start, terminal = toy_text.read(core, limit or steps)
-        if steps is None and limit is None:
+        if steps is None:
+            steps = limit
+        if steps is None:
             raise ValueError(f"{type(core).__name__} has no time limit: give it max_episode_steps, or pass steps=")
-        return cls(outcomes, steps=limit or 0 if steps is None else steps, start=start, terminal=terminal)
+        return cls(outcomes, steps=steps, start=start, terminal=terminal)
 
     @cached_property
     def transitions(self) -> Floats:
@@ -100,8 +108,9 @@ class MDP(checks.Immutable):
     def reward_bounds(self) -> tuple[Floats, Floats]:
         """The least and the greatest reward that one step can pay, in each model."""
         rewards, paid = self._possible_rewards()
-        low, high = rewards.min(0, where=paid, initial=np.inf), rewards.max(0, where=paid, initial=-np.inf)
-        return (low, high) if paid.any() else (rewards[0], rewards[0])
+        if not paid.any():
+            return rewards[0], rewards[0]
+        return rewards.min(0, where=paid, initial=np.inf), rewards.max(0, where=paid, initial=-np.inf)
 
     @cached_property
     def reward_values(self) -> Floats:
@@ -164,13 +173,14 @@ class MDP(checks.Immutable):
 
     def __getitem__(self, index: int) -> Self:
         """Return one MDP of a batch."""
-        model, table = range(len(self))[index], self.outcomes
+        model = range(len(self))[index]  # which checks the index, and counts a negative one from the end
+        table = self.outcomes
         member = self.with_outcomes(
             replace(table, probabilities=table.probabilities[:, [model]], rewards=table.rewards[:, [model]])
         )
         return member._with(batch_shape=(), salaries=None if self.salaries is None else self.salaries[model])
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         if name in vars(self) or hasattr(type(self), name):
             raise AttributeError(f"an MDP's {name} cannot change: build another, or for steps use lasting()")
         vars(self)[name] = value
@@ -179,7 +189,7 @@ class MDP(checks.Immutable):
         batch = f", batch={len(self)}" if self.batch_shape else ""
         return f"MDP(states={self.states}, actions={self.actions}, steps={self.steps}{batch})"
 
-    def _with(self, **changes: Any) -> Self:
+    def _with(self, **changes: object) -> Self:
         other = copy.copy(self)
         vars(other).update(changes)
         return other
@@ -197,7 +207,8 @@ class MDP(checks.Immutable):
             member = f" in MDP {model} of the batch" if self.batch_shape else ""
             return f"transitions row {state}{name} for {self.action_label(action)}{member}"
 
-        if len(empty := np.flatnonzero(np.diff(table.starts) == 0)):
+        empty = np.flatnonzero(np.diff(table.starts) == 0)
+        if len(empty):
             raise ValueError(f"{describe(int(empty[0]))} sums to 0, not 1")
         totals = table.by_row(np.add, table.probabilities)
         checks.sums_to_one(table.by_row(np.minimum, table.probabilities), totals, describe)
@@ -211,14 +222,18 @@ class MDP(checks.Immutable):
                 return read_only(np.full(self.states, 1 / self.states))
             start = self.state_names.index(start)
         if np.ndim(start) == 0:
-            return read_only(np.eye(1, self.states, checks.whole("start", start, 0, self.states - 1)).ravel())
+            certain = np.zeros(self.states)
+            certain[checks.whole("start", start, 0, self.states - 1)] = 1.0
+            return read_only(certain)
         given = checks.floats("start", start)
         if given.shape != (self.states,):
             raise ValueError(f"start must give a probability to each of {self.states} states, not {given.shape}")
         return read_only(checks.distributions(given, lambda: "start"))
 
-    def _terminal(self, terminal: ArrayLike) -> Bools:
-        given = np.atleast_1d(list(terminal) if isinstance(terminal, Set) else () if terminal is None else terminal)
+    def _terminal(self, terminal: ArrayLike | None) -> Bools:
+        if terminal is None:
+            terminal = ()
+        given = np.atleast_1d(list(terminal) if isinstance(terminal, Set) else terminal)
         if given.dtype.kind == "U":
             names = [checks.one_of("terminal state", name, self.state_names) for name in given.tolist()]
             given = np.array(list(map(self.state_names.index, names)))

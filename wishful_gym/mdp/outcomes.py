@@ -30,7 +30,8 @@ class Outcomes:
         # Kernels index with these unchecked, and may get them from a file.
         for name, kind in [("starts", "u4"), ("successors", "u4"), ("probabilities", "f8"), ("rewards", "f8")]:
             table = np.asarray(getattr(self, name), kind)
-            table = table.view() if table.flags.c_contiguous and not table.ctypes.data % 64 else scratch(table)
+            is_aligned = table.flags.c_contiguous and table.ctypes.data % 64 == 0
+            table = table.view() if is_aligned else scratch(table)
             object.__setattr__(self, name, read_only(table))
         rows, count = len(self.starts) - 1, len(self.successors)
         if not (
@@ -63,7 +64,8 @@ class Outcomes:
     def expected_rewards(self) -> Floats:
         if not self.paid_by_outcome:
             return self.rewards
-        expected: Floats = self.by_row(np.add, terms := self.probabilities * self.rewards)
+        terms = self.probabilities * self.rewards
+        expected: Floats = self.by_row(np.add, terms)
         is_fair_bet = np.abs(expected) < TIE_TOLERANCE * self.by_row(np.add, np.abs(terms))  # but for rounding
         expected[is_fair_bet] = 0
         return read_only(expected)
@@ -76,10 +78,9 @@ class Outcomes:
     def is_full(self) -> bool:
         """Whether every row lists every state once, in order."""
         rows, states = len(self.starts) - 1, self.states
-        return len(self.successors) == rows * states and bool(
-            (np.diff(self.starts) == states).all()
-            and (self.successors.reshape(rows, states) == np.arange(states)).all()
-        )
+        if len(self.successors) != rows * states or (np.diff(self.starts) != states).any():
+            return False
+        return bool((self.successors.reshape(rows, states) == np.arange(states)).all())
 
     def by_row(self, operation: np.ufunc, table: Any) -> Any:
         """Reduce a table with an entry per outcome to one with an entry per row. No row may be empty."""
@@ -92,18 +93,21 @@ class Outcomes:
         if not terminal.any():
             return self
         ended = np.repeat(terminal, self.actions)
-        ended_rows, kept = np.flatnonzero(ended), ~ended[self.rows]
+        ended_rows = np.flatnonzero(ended)
+        kept = ~ended[self.rows]  # outcomes; each ended row gets a single new one
         rows = np.concatenate([self.rows[kept], ended_rows])
         order = np.argsort(rows, kind="stable")
         ones = np.ones((len(ended_rows), self.models))
+        if self.paid_by_outcome:
+            rewards = np.concatenate([self.rewards[kept], np.zeros_like(ones)])[order]
+        else:
+            rewards = np.where(ended[:, None], 0.0, self.rewards)
         return replace(
             self,
             starts=row_starts(rows, len(ended)),
             successors=np.concatenate([self.successors[kept], ended_rows // self.actions])[order],
             probabilities=np.concatenate([self.probabilities[kept], ones])[order],
-            rewards=np.concatenate([self.rewards[kept], 0 * ones])[order]
-            if self.paid_by_outcome
-            else np.where(ended[:, None], 0.0, self.rewards),
+            rewards=rewards,
         )
 
     def dense(self) -> Floats:
@@ -123,7 +127,7 @@ def from_lists(actions: int, rows: list[list[tuple[float, int, float]]]) -> Outc
     """Build the table from a list of (probability, successor, reward) for each row."""
     listed = floats("outcomes", [outcome for row in rows for outcome in row]).reshape(-1, 3)
     starts = np.cumsum([0, *map(len, rows)])
-    return Outcomes(actions, starts, listed[:, 1].astype(int), listed[:, :1], listed[:, 2:], True)
+    return Outcomes(actions, starts, listed[:, 1].astype(int), listed[:, :1], listed[:, 2:], paid_by_outcome=True)
 
 
 def from_dense(transitions: Floats, rewards: Floats) -> Outcomes:
@@ -143,29 +147,33 @@ def from_dense(transitions: Floats, rewards: Floats) -> Outcomes:
     return Outcomes(actions, starts, listed % states, table[listed], paid, paid_by_outcome)
 
 
-def is_sparse(table: Any) -> bool:
-    return hasattr(table[0] if isinstance(table, list | tuple) and table else table, "tocoo")
+def is_sparse(table: object) -> bool:
+    """Whether it is a SciPy sparse array, or a list of them."""
+    if isinstance(table, list | tuple) and table:
+        table = table[0]
+    return hasattr(table, "tocoo")
 
 
-def from_sparse(transitions: Any, rewards: Any) -> Outcomes:
+def from_sparse(transitions: object, rewards: object) -> Outcomes:
     matrix = _stacked("transitions", transitions)
     rows, states = matrix.shape
     probabilities = floats("the stored entries of transitions", matrix.data)[:, None]
-    actions, starts, successors = rows // states, matrix.indptr, matrix.indices
+    actions = rows // states
+    starts, successors = matrix.indptr, matrix.indices
     owners = np.repeat(np.arange(rows), np.diff(starts))
     if is_sparse(rewards):
         paid = _stacked("rewards", rewards)
         if paid.shape != matrix.shape:
             raise ValueError(f"sparse rewards must have the shape of transitions, not {paid.shape}")
         by_outcome = floats("the stored entries of rewards", paid[owners, successors])
-        return Outcomes(actions, starts, successors, probabilities, by_outcome[:, None], True)
+        return Outcomes(actions, starts, successors, probabilities, by_outcome[:, None], paid_by_outcome=True)
     paid = floats("rewards", rewards)
     if paid.shape == (states, actions, states):
         by_outcome = paid.reshape(rows, states)[owners, successors]
-        return Outcomes(actions, starts, successors, probabilities, by_outcome[:, None], True)
+        return Outcomes(actions, starts, successors, probabilities, by_outcome[:, None], paid_by_outcome=True)
     if paid.shape not in ((states, actions), (rows,)):
         raise ValueError(f"rewards must have shape {(states, actions)} or be sparse, not {paid.shape}")
-    return Outcomes(actions, starts, successors, probabilities, paid.reshape(-1, 1), False)
+    return Outcomes(actions, starts, successors, probabilities, paid.reshape(-1, 1), paid_by_outcome=False)
 
 
 def _stacked(name: str, table: Any) -> Any:
@@ -177,9 +185,10 @@ def _stacked(name: str, table: Any) -> Any:
     size = sum(matrix.nnz + np.prod(matrix.shape[:-1], dtype=float) for matrix in matrices)
     fits_in_memory(f"sparse {name} with {size:,.0f} rows and entries", 64 * size)
     if one_per_action:
-        if {matrix.shape for matrix in table} != {(table[0].shape[0],) * 2}:
+        states = table[0].shape[0]
+        if any(matrix.shape != (states, states) for matrix in table):
             raise ValueError(f"{name} given per action must all have shape (states, states)")
-        table = sparse.hstack(table).reshape((-1, table[0].shape[0]))
+        table = sparse.hstack(table).reshape((-1, states))
     elif table.ndim == 3 and table.shape[0] == table.shape[2]:
         table = table.reshape((-1, table.shape[2]))
     if table.ndim != 2 or not min(table.shape) or table.shape[0] % table.shape[1]:

@@ -58,21 +58,26 @@ class Policy(Immutable):
 
 def evaluate(mdp: MDP, policy: Policy) -> Floats:
     """Return the expected return of following the policy from each state, shape (states, models)."""
-    choices, models = policy.choices, mdp.outcomes.models
+    choices = policy.choices
+    models = mdp.outcomes.models
     shape = (*choices.shape[:-2], mdp.states, models)
     if shape != choices.shape:
         fits_in_memory(f"a policy for each member of {mdp}", 8 * np.prod(shape, dtype=float))
         choices = read_only(np.broadcast_to(choices, shape).copy())
     values = aligned((2, mdp.states, models))
     values[mdp.steps % 2] = 0.0
-    never, always = (slipped(meant, policy.slip, mdp.actions) for meant in (0.0, 1.0))
+    never = slipped(0.0, policy.slip, mdp.actions)
+    always = slipped(1.0, policy.slip, mdp.actions)
     flat = choices.reshape(len(choices), -1, values[0].size)
     rule = (flat, choices.ndim == 3, policy.page_by_time(mdp.steps), never, always - never)
     back_up(mdp, follow_the_policy, rule, values, mdp.steps, 1.0)
     return np.asarray(values[0])
 
 
-def follow_the_policy(rule: Any, values: Floats, t: int, entry: int, lanes: int, out: Floats) -> None:
+def follow_the_policy(
+    rule: tuple[Floats, bool, Ints, float, float], values: Floats, t: int, entry: int, lanes: int, out: Floats
+) -> None:
+    """Settle each entry by the mean of its action values. After slips, a probability p is floor + scale * p."""
     choices, as_actions, pages, floor, scale = rule
     for action in range(len(values)):
         meant = choices[pages[t], 0 if as_actions else action, entry:]

@@ -13,10 +13,11 @@ from wishful_gym.mdp.outcomes import Outcomes, from_lists
 from wishful_gym.seeding import global_generators
 
 Row = list[tuple[float, int, float, bool]]  # probability, successor, reward, whether the episode ends
-TRIAL_STEPS, TRIAL_EPISODE = 5000, 250
+TRIAL_STEPS = 5000
+TRIAL_EPISODE = 250
 
 
-def has_table(env: Any) -> bool:
+def has_table(env: object) -> bool:
     return hasattr(env, "P") and hasattr(env, "initial_state_distrib")
 
 
@@ -24,7 +25,8 @@ def read(env: Any, time_limit: int | None = None) -> tuple[Outcomes, Floats, lis
     """Return the env's outcomes, its start distribution and its terminal states, with states counted from 0."""
     if not has_table(env):
         raise ValueError(f"no exact model: {type(env).__name__} publishes no `P` and `initial_state_distrib`")
-    rows, actions = _rows(env), range(int(env.action_space.n))
+    rows = _rows(env)
+    actions = int(env.action_space.n)
     if not type(env).__module__.startswith("gymnasium."):  # Gymnasium's own envs step by their tables
         with global_generators(0), borrowed(env):
             _check_by_stepping(env, rows, min(time_limit or TRIAL_EPISODE, TRIAL_STEPS))
@@ -37,12 +39,12 @@ def read(env: Any, time_limit: int | None = None) -> tuple[Outcomes, Floats, lis
     for state in reached:
         if state in terminal:
             raise ValueError(f"no exact model: entering state {state} ends some episodes and not others")
-        for row in rows[state * len(actions) : (state + 1) * len(actions)]:
+        for row in rows[state * actions : (state + 1) * actions]:
             new = {int(successor) for _, successor, _, ends in row if not ends} - seen
             seen |= new
             reached += new
 
-    outcomes = from_lists(len(actions), [[outcome[:3] for outcome in row] for row in rows])
+    outcomes = from_lists(actions, [[outcome[:3] for outcome in row] for row in rows])
     return outcomes, env.initial_state_distrib, sorted(terminal)
 
 
@@ -53,7 +55,8 @@ def _rows(env: Any) -> list[Row]:
         raise ValueError("no exact model: a table `P` needs Discrete states, and Discrete actions that count from 0")
     if np.shape(env.initial_state_distrib) != (seen.n,):
         raise ValueError(f"no exact model: `initial_state_distrib` must have one entry for each of {seen.n} states")
-    first, rows = int(seen.start), []
+    first = int(seen.start)
+    rows = []
     for state in range(first, first + int(seen.n)):
         for action in range(int(moves.n)):
             try:
@@ -66,9 +69,11 @@ def _rows(env: Any) -> list[Row]:
 
 def _check_by_stepping(env: Any, rows: list[Row], episode_steps: int) -> None:
     """Raise unless a short run does what the table says. Nothing else ties an env's `step` to its `P`."""
-    first, actions = int(env.observation_space.start), int(env.action_space.n)
+    first = int(env.observation_space.start)
+    actions = int(env.action_space.n)
     problem = f"no exact model: {type(env).__name__} does not follow its table"
-    tries, generator = np.zeros(len(rows)), np.random.default_rng(0)
+    tries = np.zeros(len(rows))
+    generator = np.random.default_rng(0)
     starts: Counter[int] = Counter()
     outcomes: Counter[tuple[int, int]] = Counter()  # by row, and by place in the row
     while tries.sum() < TRIAL_STEPS:
@@ -96,7 +101,8 @@ def _check_by_stepping(env: Any, rows: list[Row], episode_steps: int) -> None:
             raise ValueError(f"{problem}: {count} of {starts.total()} episodes started in state {state + first}")
     # A row on its own shows a gross change. All rows together show a slight one that they share.
     tried = np.flatnonzero(tries).tolist()
-    for group in [*([row] for row in tried), tried]:
+    each_alone = [[row] for row in tried]
+    for group in [*each_alone, tried]:
         for place in range(max(len(rows[row]) for row in group)):
             chances = [(tries[row], _chance_of(rows[row], place)) for row in group]
             if _is_incredible(sum(outcomes[row, place] for row in group), chances):
