@@ -4,7 +4,7 @@ import json
 import os
 import uuid
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -36,16 +36,17 @@ def write_text(path: PathLike, text: str) -> None:
         draft.write_text(text, encoding="utf-8", newline="")
 
 
-def write_archive(path: PathLike, kind: str, content: dict[str, Any]) -> None:
+def write_archive(path: PathLike, kind: str, content: Mapping[str, object]) -> None:
     """Write nested plain data and arrays as a NumPy zip file with a JSON header."""
     arrays: dict[str, Any] = {}
 
-    def set_aside(value: Any) -> Any:
+    def set_aside(value: object) -> object:
         if isinstance(value, np.generic):
             return value.item()
         if not isinstance(value, np.ndarray) or value.dtype.hasobject:
             raise TypeError(f"a {type(value).__name__} cannot be saved: only numbers, text, lists and arrays")
-        arrays[name := f"array_{len(arrays)}"] = value
+        name = f"array_{len(arrays)}"
+        arrays[name] = value
         return {"__array__": name}
 
     header = json.dumps({"kind": kind, "format_version": FORMAT_VERSION, **content}, default=set_aside)
@@ -72,7 +73,7 @@ def read_archive(path: PathLike, kind: str) -> dict[str, Any]:
     return content
 
 
-def check_format(path: PathLike, kind: str, content: dict[str, Any]) -> None:
+def check_format(path: PathLike, kind: str, content: Mapping[str, object]) -> None:
     if content.get("kind") != kind:
         raise ValueError(f"{path} holds a saved {content.get('kind')}, not a saved {kind}")
     if content.get("format_version") not in range(1, FORMAT_VERSION + 1):

@@ -4,16 +4,16 @@ from typing import Any
 
 from wishful_gym import agents, checks
 from wishful_gym.agents import Agent
-from wishful_gym.catalog.algorithms import SET_BY_US, TRAINING, algorithm_parameters, is_algorithm
+from wishful_gym.catalog.algorithms import SET_BY_US, TRAINING, AgentKind, algorithm_parameters, is_algorithm
 from wishful_gym.catalog.keywords import keywords_of
 from wishful_gym.catalog.workspace import Workspaces
 from wishful_gym.fields import parameters_of
 from wishful_gym.zoo import ALGORITHMS
 
+_BASES = (Agent, agents.Learner, agents.BasePlanner)
+_EXPORTED = {name: getattr(agents, name) for name in sorted(agents.__all__)}
 AGENTS: dict[str, type[Agent]] = {
-    name: kind
-    for name in sorted(agents.__all__)
-    if isinstance(kind := getattr(agents, name), type) and kind not in (Agent, agents.Learner, agents.BasePlanner)
+    name: kind for name, kind in _EXPORTED.items() if isinstance(kind, type) and kind not in _BASES
 }
 
 
@@ -25,7 +25,7 @@ def find_agent(name: str | type, workspaces: Workspaces | None = None) -> Any:
     if isinstance(name, type):
         ours = name.__module__.startswith("stable_baselines3") and name.__name__ in ALGORITHMS
         return name.__name__ if ours else name
-    known: dict[str, Any] = {**AGENTS, **{algorithm: algorithm for algorithm in ALGORITHMS}}
+    known: dict[str, AgentKind] = {**AGENTS, **{algorithm: algorithm for algorithm in ALGORITHMS}}
     bare = name.strip().lower().replace("_", "").replace("-", "")
     for candidate, found in known.items():
         if candidate.lower() == bare:
@@ -35,27 +35,33 @@ def find_agent(name: str | type, workspaces: Workspaces | None = None) -> Any:
         return AGENTS[attribute]
     if not place:
         raise ValueError(checks.unknown("agent", name, known) + ", or your own as file.py:Class")
-    workspace, module = (Workspaces() if workspaces is None else workspaces).locate(place)
+    if workspaces is None:
+        workspaces = Workspaces()
+    workspace, module = workspaces.locate(place)
     classes = {key: value for key, value in vars(workspace.load(module)).items() if isinstance(value, type)}
     return find_agent(classes[checks.one_of(f"class in {place}", attribute, classes)])
 
 
 def split_agent_name(name: str) -> tuple[str, str]:
     """Return the file or module, if any, and the class."""
-    place, _, attribute = name.strip().rpartition(":" if ":" in name else ".")
+    separator = ":" if ":" in name else "."
+    place, _, attribute = name.strip().rpartition(separator)
     return place, attribute
 
 
-def agent_name(kind: Any) -> str:
-    return kind if isinstance(kind, str) else str(kind.__name__)
+def agent_name(kind: AgentKind) -> str:
+    return kind if isinstance(kind, str) else kind.__name__
 
 
-def agent_keywords(kind: Any) -> dict[str, Any] | None:
+def agent_keywords(kind: AgentKind) -> dict[str, Any] | None:
     """Return the keywords that an agent takes, with their defaults, or None if it takes any."""
-    if is_algorithm(kind):
+    if isinstance(kind, str) or is_algorithm(kind):
         own = algorithm_parameters(kind)
         return TRAINING | {name: it.default for name, it in own.items() if name not in SET_BY_US}
     if kind in AGENTS.values():
         return {name: declared.default for name, declared in parameters_of(kind).items()}
     found = keywords_of(kind)
-    return found and {name: default for name, default in list(found.items())[1:] if name != "seed"}
+    if found is None:
+        return None
+    after_the_env = list(found)[1:]
+    return {name: found[name] for name in after_the_env if name != "seed"}

@@ -7,7 +7,10 @@ from typing import Any
 
 from wishful_gym import checks, zoo
 
-TRAINING: dict[str, Any] = {
+AgentKind = type | str
+"""The class of an agent or of an algorithm, or a name in the zoo's `ALGORITHMS`, which spares loading torch."""
+
+TRAINING: dict[str, object] = {
     "total_timesteps": 100_000,
     "n_envs": 1,
     "policy": None,
@@ -20,12 +23,12 @@ TRAINING: dict[str, Any] = {
 SET_BY_US = {"env", "policy", "seed", "tensorboard_log", "verbose", "_init_setup_model"}
 
 
-def is_algorithm(kind: str | type) -> bool:
+def is_algorithm(kind: AgentKind) -> bool:
     """Whether an agent trains as those of Stable-Baselines3 do."""
     return isinstance(kind, str) or (hasattr(kind, "learn") and hasattr(kind, "predict") and not hasattr(kind, "act"))
 
 
-def training_settings(algorithm: str | type, env_id: str, keywords: dict[str, Any]) -> dict[str, Any]:
+def training_settings(algorithm: AgentKind, env_id: str, keywords: dict[str, Any]) -> dict[str, Any]:
     """Return the keywords of a training: the user's, over the zoo's tuned ones, over the defaults."""
     tuned = _tuned(algorithm, env_id) if isinstance(algorithm, str) and keywords.get("tuned", True) else {}
     return TRAINING | tuned | keywords
@@ -34,20 +37,22 @@ def training_settings(algorithm: str | type, env_id: str, keywords: dict[str, An
 _tuned = functools.cache(zoo.settings)
 
 
-def algorithm_class(algorithm: str | type) -> Any:
+def algorithm_class(algorithm: AgentKind) -> type:
     if isinstance(algorithm, type):
         return algorithm
     with checks.needing_extra("rl", f"Stable-Baselines3 for {algorithm}"):
-        return getattr(importlib.import_module("stable_baselines3"), algorithm)
+        kind: type = getattr(importlib.import_module("stable_baselines3"), algorithm)
+    return kind
 
 
-def algorithm_parameters(algorithm: str | type) -> dict[str, inspect.Parameter]:
+def algorithm_parameters(algorithm: AgentKind) -> dict[str, inspect.Parameter]:
     """Return the parameters of an algorithm, with its parent's where it hands on `**keywords`."""
     found: dict[str, inspect.Parameter] = {}
     for kind in algorithm_class(algorithm).__mro__[:-1]:
         if "__init__" in vars(kind):
-            _self, *listed = inspect.signature(kind.__init__).parameters.values()
-            found = {it.name: it for it in listed if it.kind not in (it.VAR_POSITIONAL, it.VAR_KEYWORD)} | found
+            _self, *listed = inspect.signature(vars(kind)["__init__"]).parameters.values()
+            named = {it.name: it for it in listed if it.kind not in (it.VAR_POSITIONAL, it.VAR_KEYWORD)}
+            found = named | found
             if not any(it.kind is it.VAR_KEYWORD for it in listed):
                 break
     return found

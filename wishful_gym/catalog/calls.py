@@ -22,7 +22,7 @@ def parse_call(text: str) -> tuple[str, dict[str, Any]]:
     raise ValueError(f"cannot read {text!r}: write it like 'Planner(horizon=5, beliefs=optimistic)'")
 
 
-def parse_value(text: str) -> Any:
+def parse_value(text: str) -> object:
     """Return the number, list or truth value that the text spells, or else the text."""
     try:
         return _literal(ast.parse(text.strip(), mode="eval").body)
@@ -43,7 +43,7 @@ def parse_pairs(pairs: Iterable[str] | None, flag: str) -> dict[str, str]:
     return found
 
 
-def parse_list(text: str) -> list[Any]:
+def parse_list(text: str) -> list[object]:
     found = parse_value(f"[{text}]")
     return found if isinstance(found, list) else [parse_value(item) for item in text.split(",")]
 
@@ -54,11 +54,14 @@ def parse_settings(pairs: Iterable[str] | None) -> dict[str, Any]:
 
 def parse_ranges(texts: Iterable[str] | None) -> dict[str, Any]:
     """Return the range, or None, of each `name=low:high` or bare name."""
-    ranges = {name.strip(): span for name, _, span in (text.partition("=") for text in texts or ())}
-    return {name: tuple(map(parse_value, span.split(":"))) if span else None for name, span in ranges.items()}
+    ranges = {}
+    for text in texts or ():
+        name, _, span = text.partition("=")
+        ranges[name.strip()] = tuple(map(parse_value, span.split(":"))) if span else None
+    return ranges
 
 
-def _literal(node: ast.expr) -> Any:
+def _literal(node: ast.expr) -> object:
     if isinstance(node, ast.Name):
         return _WORDS.get(node.id.lower(), node.id)
     if isinstance(node, ast.List | ast.Tuple):

@@ -16,7 +16,7 @@ LIBRARIES = {"wishful_gym", "gymnasium", "stable_baselines3", "sb3_contrib", "to
 """Packages whose code is known by its version, wherever they are installed."""
 
 MAIN = {"__main__", "__mp_main__"}
-_NEVER_OWN = LIBRARIES | sys.stdlib_module_names - MAIN
+_NEVER_OWN = LIBRARIES | (sys.stdlib_module_names - MAIN)
 
 Sources = dict[str, str]
 """The path of each source file, and what identifies the text that was run."""
@@ -38,10 +38,15 @@ def is_library(thing: object) -> bool:
     return str(getattr(thing, "__module__", "")).partition(".")[0] in LIBRARIES
 
 
+def is_never_own(module_name: str) -> bool:
+    """Whether a module is part of Python or of one of `LIBRARIES`."""
+    return module_name.partition(".")[0] in _NEVER_OWN
+
+
 @functools.cache
 def is_own(module_name: str, path: str) -> bool:
     """Whether a module at this path is neither installed nor part of Python."""
-    if module_name.partition(".")[0] in _NEVER_OWN or {"site-packages", "dist-packages"} & set(Path(path).parts):
+    if is_never_own(module_name) or {"site-packages", "dist-packages"} & set(Path(path).parts):
         return False
     return not any(Path(path).is_relative_to(sysconfig.get_path(name)) for name in ("stdlib", "scripts"))
 
@@ -50,16 +55,20 @@ def own_modules() -> dict[str, ModuleType]:
     """Return the user's modules among those that are loaded, scripts and bare folders included."""
     found = {}
     for name, module in sys.modules.copy().items():
-        if name.partition(".")[0] in _NEVER_OWN or not getattr(module, "__dict__", None):
+        if is_never_own(name) or not getattr(module, "__dict__", None):
             continue
-        spec = vars(module).get("__spec__")
-        if name in MAIN:
-            path = file_of(module)
-        else:
-            path = spec and (file_of(module) or next(iter(vars(module).get("__path__", ())), None))
+        path = file_of(module) if name in MAIN else _imported_from(module)
         if path and is_own(name, path):
             found[name] = module
     return found
+
+
+def _imported_from(module: ModuleType) -> str | None:
+    """Return the module's file or bare folder, or None if it was made by hand."""
+    if not vars(module).get("__spec__"):
+        return None
+    folders = vars(module).get("__path__", ())
+    return file_of(module) or next(iter(folders), None)
 
 
 def file_of(module: ModuleType | None) -> str | None:
@@ -84,11 +93,14 @@ def in_this_process(thing: object) -> str:
 
 
 def _as_loaded(module: ModuleType, path: str) -> str:
-    if isinstance(loader := vars(module).get("__loader__"), RecordingLoader):
+    loader = vars(module).get("__loader__")
+    if isinstance(loader, RecordingLoader):
         return loader.digest
     digest = digest_of_file(path)
-    if digest and max((status := Path(path).stat()).st_mtime, status.st_ctime) < _process_start():
-        return digest
+    if digest:
+        status = Path(path).stat()
+        if max(status.st_mtime, status.st_ctime) < _process_start():
+            return digest
     # The file was saved while Python was open, so the module may be older than its text.
     return f"{digest} or older, {in_this_process(vars(module).get('__spec__'))}"
 

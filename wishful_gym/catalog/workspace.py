@@ -32,7 +32,8 @@ class Workspace:
     """
 
     def __init__(self, folder: Path) -> None:
-        self.folder, self.identity = folder.resolve(), uuid.uuid4().hex
+        self.folder = folder.resolve()
+        self.identity = uuid.uuid4().hex
         self.modules: dict[str, ModuleType] = {}
         self.registered: dict[str, EnvSpec] = {}
         """The Gymnasium ids that its modules registered."""
@@ -44,7 +45,8 @@ class Workspace:
         with self.entered(), self._registering():
             if not name.endswith(".py"):
                 return importlib.import_module(name)
-            if (module_name := FILE_PREFIX + name.removesuffix(".py")) not in sys.modules:
+            module_name = FILE_PREFIX + name.removesuffix(".py")
+            if module_name not in sys.modules:
                 spec = self._spec_of_file(module_name)
                 assert spec and spec.loader
                 sys.modules[module_name] = module = importlib.util.module_from_spec(spec)
@@ -89,8 +91,9 @@ class Workspace:
     @contextmanager
     def _registering(self) -> Iterator[None]:
         """Hide the ids of other loads, or a file that registers only new ids would keep its old worlds."""
-        others = _registered_by_users & gym.registry.keys() - self.registered.keys()
-        hidden, before = {env_id: gym.registry.pop(env_id) for env_id in others}, dict(gym.registry)
+        others = (_registered_by_users & gym.registry.keys()) - self.registered.keys()
+        hidden = {env_id: gym.registry.pop(env_id) for env_id in others}
+        before = dict(gym.registry)
         try:
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", ".*Overriding environment")
@@ -117,7 +120,8 @@ class Workspaces(dict[Path, Workspace]):
         """Return the workspace of "folder/file.py" or of a module's name, and the name to load there."""
         if place.endswith(".py") and not Path(place).is_file():
             raise ValueError(f"there is no file {place}")
-        if (folder := Path(place).parent.resolve()) not in self:
+        folder = Path(place).parent.resolve()
+        if folder not in self:
             self[folder] = Workspace(folder)
         return self[folder], Path(place).name
 

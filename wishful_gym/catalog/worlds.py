@@ -26,12 +26,15 @@ def world_spec(world: str | Callable[..., Env], workspaces: Workspaces | None = 
     if isinstance(world, type) and issubclass(world, Task):
         return spec_for(world.__name__, world)
     if not isinstance(world, str):
-        name = getattr(getattr(world, "func", world), "__name__", type(world).__name__)
+        unwrapped = getattr(world, "func", world)  # of a partial
+        name = getattr(unwrapped, "__name__", type(world).__name__)
         return EnvSpec(name.strip("<>"), cast(Any, world), order_enforce=False, disable_env_checker=True)
     place, _, name = world.strip().rpartition(":")
     if not place:
         return _registered(name)
-    workspace, module = (Workspaces() if workspaces is None else workspaces).locate(place)
+    if workspaces is None:
+        workspaces = Workspaces()
+    workspace, module = workspaces.locate(place)
     earlier = gym.registry.pop(name, None)  # even if the user has imported an older text of the file
     try:
         defined = vars(workspace.load(module))
@@ -58,7 +61,7 @@ def loaded(spec: EnvSpec) -> EnvSpec:
     return replace(spec, entry_point=creator)
 
 
-def find_world(env_id: str) -> Any:
+def find_world(env_id: str) -> object:
     """Return the class behind a world's name."""
     return world_spec(env_id).entry_point
 
@@ -74,8 +77,9 @@ def make_world(call: str) -> Env:
     name, keywords = parse_call(call)
     spec = world_spec(name)
     known = world_keywords(spec)
-    for keyword in keywords if known is not None else ():
-        checks.one_of(f"parameter of {name}", keyword, [*(known or ()), "max_episode_steps"])
+    if known is not None:
+        for keyword in keywords:
+            checks.one_of(f"parameter of {name}", keyword, [*known, "max_episode_steps"])
     return gym.make(spec, **keywords)
 
 
@@ -83,6 +87,11 @@ def is_our_world(call: str) -> bool:
     return call.partition("(")[0] in wishful_gym.WORLDS
 
 
-def world_keywords(world: str | EnvSpec) -> dict[str, Any] | None:
-    found = keywords_of((world_spec(world) if isinstance(world, str) else world).entry_point)
-    return found and {name: default for name, default in found.items() if name != "render_mode"}
+def world_keywords(world: str | EnvSpec) -> dict[str, object] | None:
+    """Return the keywords that a world takes, with their defaults, or None if it takes any."""
+    spec = world_spec(world) if isinstance(world, str) else world
+    assert callable(spec.entry_point)  # `world_spec` has loaded it
+    found = keywords_of(spec.entry_point)
+    if found is None:
+        return None
+    return {name: default for name, default in found.items() if name != "render_mode"}

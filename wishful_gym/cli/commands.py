@@ -45,7 +45,12 @@ def reproduce(
     from wishful_gym.cli import reports, terminal
     from wishful_gym.papers.reproduce import reproduce
 
-    out = out or Path("results", f"{paper or 'papers'}{f'-seed{seed}' * bool(seed)}{'-quick' * quick}")
+    name = paper or "papers"
+    if seed:
+        name += f"-seed{seed}"
+    if quick:
+        name += "-quick"
+    out = out or Path("results", name)
     with terminal.progress("Reproducing") as progress:
         claims = reproduce(paper, out=out, seed=seed, quick=quick, progress=progress)
     if quick:
@@ -201,7 +206,8 @@ def play(
 
     now = time.strftime("%Y%m%d-%H%M%S")
     out = out or Path("results", f"play-{now}.csv")
-    if (ranking := play(world, out, subject or now, episodes, seed)) is not None:
+    ranking = play(world, out, subject or now, episodes, seed)
+    if ranking is not None:
         terminal.show(ranking, "Your return, and what others would expect from as many steps")
         terminal.write(f"\nYour choices: {out}")
 

@@ -1,5 +1,6 @@
 """The flags of `wishful-gym run`, as specs."""
 
+import collections
 import hashlib
 import re
 from pathlib import Path
@@ -28,9 +29,8 @@ def jobs(
         if not (worlds and agents):
             raise ValueError("give a spec file, or both --env and --agent; `wishful-gym list` shows the names")
         content = _from_flags(worlds, agents, fixed, vary) | keys
-        return [
-            (content, out or default_folder(f"{content['worlds'][0]['id']}-{content['agents'][0]['name']}", content))
-        ]
+        name = f"{content['worlds'][0]['id']}-{content['agents'][0]['name']}"
+        return [(content, out or default_folder(name, content))]
     if worlds or agents or fixed or vary:
         raise ValueError("give worlds and agents in a spec file or by flags, not both")
     found = []
@@ -41,7 +41,9 @@ def jobs(
         except spec.SpecError as error:
             raise spec.SpecError(f"{file}: {error}") from None
         folder = default_folder(file.stem, content)
-        found.append((content, folder if out is None else out if len(files) == 1 else out / folder.name))
+        if out is not None:
+            folder = out if len(files) == 1 else out / folder.name
+        found.append((content, folder))
     return found
 
 
@@ -54,19 +56,25 @@ def default_folder(name: str, identity: object) -> Path:
 def _from_flags(
     worlds: list[str], agents: list[str], fixed: list[str] | None, vary: list[str] | None
 ) -> dict[str, Any]:
-    content: dict[str, Any] = {
-        group: [{"vary": {}} | spec.as_entry(key, text) for text in texts]
-        for group, key, texts in (("worlds", "id", worlds), ("agents", "name", agents))
-    }
+    """Return a spec in which each --set and --vary goes to every world and agent that has that parameter."""
+    world_entries: list[dict[str, Any]] = [{"vary": {}} | spec.as_entry("id", text) for text in worlds]
+    agent_entries: list[dict[str, Any]] = [{"vary": {}} | spec.as_entry("name", text) for text in agents]
+    content = {"worlds": world_entries, "agents": agent_entries}
     if not (fixed or vary):
         return content
-    takers = [(entry, lookup.world_keywords(entry["id"]) or {}) for entry in content["worlds"]]
-    takers += [(entry, lookup.agent_keywords(lookup.find_agent(entry["name"])) or {}) for entry in content["agents"]]
-    varied = {name: calls.parse_list(text) for name, text in calls.parse_pairs(vary, "--vary").items()}
-    for is_varied, values in ((False, calls.parse_settings(fixed)), (True, varied)):
-        for name, value in values.items():
-            checks.one_of("parameter", name, {name: None for _, known in takers for name in known})
-            for entry, known in takers:
-                if name in known and (is_varied or name not in entry):
-                    (entry["vary"] if is_varied else entry)[name] = value
+
+    takers = collections.defaultdict(list)  # the entries that have each parameter
+    for entry in world_entries:
+        for name in lookup.world_keywords(entry["id"]) or {}:
+            takers[name].append(entry)
+    for entry in agent_entries:
+        for name in lookup.agent_keywords(lookup.find_agent(entry["name"])) or {}:
+            takers[name].append(entry)
+
+    for name, value in calls.parse_settings(fixed).items():
+        for entry in takers[checks.one_of("parameter", name, takers)]:
+            entry.setdefault(name, value)
+    for name, text in calls.parse_pairs(vary, "--vary").items():
+        for entry in takers[checks.one_of("parameter", name, takers)]:
+            entry["vary"][name] = calls.parse_list(text)
     return content

@@ -1,7 +1,7 @@
 """What each command prints of its result."""
 
 import inspect
-from typing import Any
+from typing import TYPE_CHECKING
 
 import pandas as pd
 from rich.console import Console
@@ -11,8 +11,11 @@ from rich.text import Text
 from wishful_gym import WORLDS
 from wishful_gym.catalog import algorithms, lookup
 from wishful_gym.cli.terminal import COLOURS, show, write
-from wishful_gym.output.pages import cell_text
+from wishful_gym.output.pages import value_text
 from wishful_gym.zoo import ALGORITHMS
+
+if TYPE_CHECKING:
+    from wishful_gym.fitting.fit import Fit
 
 
 def show_claims(claims: pd.DataFrame) -> None:
@@ -54,11 +57,15 @@ def show_results(table: pd.DataFrame) -> None:
     if "gain" in table:
         shown["95% interval of gain"] = _intervals(table, "gain")
     baselines = table["baseline"].dropna().unique() if "baseline" in table else []
-    over = f"; gains are over {baselines[0] if len(baselines) == 1 else 'each baseline'}" if len(baselines) else ""
-    show(shown, ", ".join(table["world"].unique()) + over)
+    title = ", ".join(table["world"].unique())
+    if len(baselines) == 1:
+        title += f"; gains are over {baselines[0]}"
+    elif len(baselines) > 1:
+        title += "; gains are over each baseline"
+    show(shown, title)
 
 
-def show_fit(fit: Any) -> None:
+def show_fit(fit: "Fit") -> None:
     write(fit.data)
     group = fit.group.dropna(axis=1, how="all")
     digits = {
@@ -79,14 +86,19 @@ def show_fit(fit: Any) -> None:
             ("on_plateau", "on a plateau, so no single value is given"),
         ):
             counts = rows.get(column, pd.Series([""])).str.split().explode().value_counts()
-            if listed := ", ".join(f"{name} for {count}" for name, count in counts.items()):
+            listed = ", ".join(f"{name} for {count}" for name, count in counts.items())
+            if listed:
                 write(f"{agent}, {words}: {listed} of {len(rows)}")
 
 
 def show_catalog() -> None:
-    def row(name: str, kind: Any, keywords: dict[str, Any] | None) -> tuple[str, str, str]:
-        listed = [f"{key}={'...' if len(text := repr(it)) > 30 else text}" for key, it in (keywords or {}).items()]
-        return name, (inspect.getdoc(kind) or "").partition("\n")[0], ", ".join(listed)
+    def short(default: object) -> str:
+        return repr(default) if len(repr(default)) <= 30 else "..."
+
+    def row(name: str, kind: object, keywords: dict[str, object] | None) -> tuple[str, str, str]:
+        first_line, _, _ = (inspect.getdoc(kind) or "").partition("\n")
+        listed = [f"{key}={short(default)}" for key, default in (keywords or {}).items()]
+        return name, first_line, ", ".join(listed)
 
     columns = ["name", "what it is", "parameters"]
     worlds = [row(name, lookup.find_world(name), lookup.world_keywords(name)) for name in WORLDS]
@@ -102,6 +114,8 @@ def _intervals(table: pd.DataFrame, name: str) -> list[str]:
     def text(mean: float, low: float, high: float, method: str) -> str:
         if pd.isna(low):
             return "" if pd.isna(mean) else "needs more seeds"
-        return "exact" * (method == "exact") if low == high else f"{cell_text(low)} to {cell_text(high)}"
+        if low == high:
+            return "exact" if method == "exact" else ""
+        return f"{value_text(low)} to {value_text(high)}"
 
     return [text(*row) for row in table[[name, f"{name}_low", f"{name}_high", "method"]].to_numpy()]

@@ -19,7 +19,7 @@ from rich.table import Table
 from rich.text import Text
 
 from wishful_gym.output.messages import printable
-from wishful_gym.output.pages import cell_text
+from wishful_gym.output.pages import value_text
 from wishful_gym.sweeps.sweep import SweepError
 
 MOST_ROWS = 40
@@ -31,7 +31,8 @@ def progress(title: str) -> Iterator[Callable[[float], None]]:
     columns = TextColumn(title), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
     console = Console(stderr=True)
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
-        task, tenths = bar.add_task(title, total=1), 0
+        task = bar.add_task(title, total=1)
+        tenths = 0
 
         def update(done: float) -> None:
             nonlocal tenths
@@ -55,14 +56,19 @@ def show(frame: pd.DataFrame, title: str) -> None:
             Text(printable(name).replace("_", " ")), justify="right" if is_number else "left", overflow="fold"
         )
     for row in frame.head(MOST_ROWS).itertuples(index=False):
-        table.add_row(
-            *(Text(text := printable(cell_text(value)), COLOURS.get(text.partition(" ")[0], "")) for value in row)
-        )
+        table.add_row(*map(_coloured, row))
     console = Console()
     console = console if console.is_terminal else Console(width=160)
     console.print(Text(printable(f"\n{title}"), "bold"), table)
     if len(frame) > MOST_ROWS:
         print(f"... and {len(frame) - MOST_ROWS:,} more rows")
+
+
+def _coloured(value: object) -> Text:
+    """Return a table's entry, in a verdict's colour if it starts with one."""
+    text = printable(value_text(value))
+    first_word, _, _ = text.partition(" ")
+    return Text(text, COLOURS.get(first_word, ""))
 
 
 def command(*words: object) -> str:
@@ -73,9 +79,9 @@ def command(*words: object) -> str:
 
 def is_for_the_user(error: Exception) -> bool:
     """Whether a one-line message serves better than a traceback, which an error in a user's own code keeps."""
+    if os.environ.get("WISHFUL_GYM_DEBUG"):
+        return False
     innermost = Path(traceback.extract_tb(error.__traceback__)[-1].filename)
     is_ours = innermost.is_relative_to(Path(__file__).parents[1])
     expected = isinstance(error, OSError | ModuleNotFoundError | SweepError | BrokenExecutor | gym.error.Error)
-    return (expected or (is_ours and isinstance(error, ValueError | TypeError))) and not os.environ.get(
-        "WISHFUL_GYM_DEBUG"
-    )
+    return expected or (is_ours and isinstance(error, ValueError | TypeError))

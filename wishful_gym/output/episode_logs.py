@@ -36,15 +36,18 @@ class LogEpisodes(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorAr
     def __new__(cls, env: object = None, *arguments: Any, **keywords: Any) -> Any:
         return LogVectorEpisodes(env, *arguments, **keywords) if isinstance(env, VectorEnv) else super().__new__(cls)
 
-    def __init__(self, env: Env, folder: PathLike, agent: Any = None, *, window: int = 100) -> None:
+    def __init__(self, env: Env, folder: PathLike, agent: object = None, *, window: int = 100) -> None:
         if not isinstance(env, gym.Env):
-            advice = "; Stable-Baselines3 logs its own VecEnv, with tensorboard_log=" * hasattr(env, "step_wait")
-            raise TypeError(f"LogEpisodes takes a Gymnasium env or vector env, not a {type(env).__name__}{advice}")
+            message = f"LogEpisodes takes a Gymnasium env or vector env, not a {type(env).__name__}"
+            if hasattr(env, "step_wait"):
+                message += "; Stable-Baselines3 logs its own VecEnv, with tensorboard_log="
+            raise TypeError(message)
         recorded = {"folder": str(folder), "agent": agent, "window": window}
         gym.utils.RecordConstructorArgs.__init__(self, _disable_deepcopy=True, **recorded)
         super().__init__(env)
         self._episodes = _Episodes(env, world_of(env), folder, agent, window)
-        self.folder, self._return, self._length = self._episodes.folder, 0.0, 0
+        self.folder = self._episodes.folder
+        self._return, self._length = 0.0, 0
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         self._episodes.record_if_due()  # only now has the agent taken in the last step
@@ -53,9 +56,10 @@ class LogEpisodes(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorAr
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
         outcome = self.env.step(action)
-        self._return += float(outcome[1])
+        _, reward, terminated, truncated, _ = outcome
+        self._return += float(reward)
         self._length += 1
-        if outcome[2] or outcome[3]:
+        if terminated or truncated:
             self._episodes.add(self._return, self._length)
         return outcome
 
@@ -67,7 +71,7 @@ class LogEpisodes(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorAr
 class LogVectorEpisodes(VectorWrapper):
     """What `LogEpisodes` returns for a vector env."""
 
-    def __init__(self, env: Vector, folder: PathLike, agent: Any = None, *, window: int = 100) -> None:
+    def __init__(self, env: Vector, folder: PathLike, agent: object = None, *, window: int = 100) -> None:
         super().__init__(env)
         self._episodes = _Episodes(env, _shared_world(env), folder, agent, window)
         self.folder = self._episodes.folder
@@ -80,12 +84,15 @@ class LogVectorEpisodes(VectorWrapper):
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         chosen = (options or {}).get("reset_mask", slice(None))  # read first: the env may remove it
         outcome = self.env.reset(seed=seed, options=options)
-        self._returns[chosen], self._lengths[chosen], self._resetting[chosen] = 0.0, 0, False
+        self._returns[chosen] = 0.0
+        self._lengths[chosen] = 0
+        self._resetting[chosen] = False
         return outcome
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
         self._episodes.record_if_due()
-        _, rewards, terminated, truncated, _ = outcome = self.env.step(actions)
+        outcome = self.env.step(actions)
+        _, rewards, terminated, truncated, _ = outcome
         playing = ~self._resetting  # a step that only resets an env belongs to no episode
         self._returns += np.where(playing, rewards, 0.0)
         self._lengths += playing
@@ -96,7 +103,7 @@ class LogVectorEpisodes(VectorWrapper):
         self._resetting = ended & self._resets_in_next_step
         return outcome
 
-    def close(self, **keywords: Any) -> None:
+    def close(self, **keywords: object) -> None:
         self._episodes.close()
         super().close(**keywords)
 
@@ -113,20 +120,28 @@ def _shared_world(envs: Vector) -> World | None:
     return None
 
 
+def _unused(folder: Path) -> Path:
+    """Two runs in one folder would be drawn as one zigzag, so number them as Stable-Baselines3 does."""
+    if not any(folder.glob("events.out.tfevents.*")):
+        return folder
+    numbered = (Path(f"{folder}_{number}") for number in itertools.count(2))
+    return next(path for path in numbered if not path.exists())
+
+
 class _Episodes:
     """Finished episodes, and the TensorBoard run that shows them."""
 
-    def __init__(self, env: Env | Vector, world: World | None, folder: PathLike, agent: Any, window: int) -> None:
+    def __init__(self, env: Env | Vector, world: World | None, folder: PathLike, agent: object, window: int) -> None:
         self._latest: collections.deque[tuple[float, int]] = collections.deque(maxlen=checks.whole("window", window, 1))
-        if any(Path(folder).glob("events.out.tfevents.*")):
-            # Two runs in one folder would be drawn as one zigzag, so number them as Stable-Baselines3 does.
-            folder = next(path for n in itertools.count(2) if not (path := Path(f"{folder}_{n}")).exists())
-        self.folder, self._agent, self._steps, self._logged = Path(folder), agent, 0, 0
+        self.folder = _unused(Path(folder))
+        self._agent = agent
+        self._steps = 0
+        self._logged = 0  # the step of the latest record
         self._optimum = self._exact = None
         if world and world.has_mdp:
             self._optimum = float(solve(world.mdp).start_value)
             self._exact = float(expected_return(agent, world)) if can_be_scored_exactly(agent) else None
-        self._log = Log(folder)
+        self._log = Log(self.folder)
         names = {"world": env.spec.id if env.spec else type(env.unwrapped).__name__, "agent": type(agent).__name__}
         self._log.hparams(names | (agent.parameters() if isinstance(agent, Agent) else {}))
 

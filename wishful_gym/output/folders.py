@@ -5,11 +5,10 @@ import functools
 import json
 import platform
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from importlib import metadata
 from pathlib import Path
-from typing import Any
 
 import filelock
 import numpy as np
@@ -23,7 +22,7 @@ _NO_LOCKS = {errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP, errno.
 
 @contextmanager
 def claim(
-    folder: storage.PathLike, kind: str, spec: dict[str, Any], extends: Callable[[], bool] = lambda: False
+    folder: storage.PathLike, kind: str, spec: Mapping[str, object], extends: Callable[[], bool] = lambda: False
 ) -> Iterator[Path]:
     """Hold a folder for the job that `spec` describes, and record there how to repeat it.
 
@@ -42,14 +41,15 @@ def claim(
         yield folder
 
 
-def _check_is_free(folder: Path, kind: str, new: dict[str, Any], extends: Callable[[], bool]) -> None:
+def _check_is_free(folder: Path, kind: str, new: dict[str, object], extends: Callable[[], bool]) -> None:
     manifest = folder / MANIFEST
     other = f"{folder} holds other results or files: choose another folder, or empty it"
     try:
         found = dict(json.loads(manifest.read_bytes()))
     except (FileNotFoundError, ValueError, TypeError):
         # The record is missing or damaged, but stored cells say by themselves whose they are.
-        is_empty = all(it.name.startswith(".") or (it == manifest and not it.stat().st_size) for it in folder.iterdir())
+        visible = [path for path in folder.iterdir() if not path.name.startswith(".")]
+        is_empty = not visible or (visible == [manifest] and manifest.stat().st_size == 0)
         if is_empty or (any(folder.glob("cells/*.npz")) and extends()):
             return
         raise FileExistsError(other) from None
@@ -84,17 +84,17 @@ def _locked(folder: Path) -> Iterator[None]:
         lock.release()
 
 
-def to_json(content: Any, indent: int | None = None) -> str:
+def to_json(content: object, indent: int | None = None) -> str:
     return json.dumps(content, default=_plain, indent=indent)
 
 
-def _stored_module(kind: Any) -> str:
+def _stored_module(kind: object) -> str:
     """Return a class's module. Stored specs and cells are known by it, so ours keep theirs wherever they move."""
     module: str = kind.__module__
     return re.sub(r"^wishful_gym\.agents\.(learners|planners)\.", "wishful_gym.agents.", module)
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> object:
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     if isinstance(value, MDP):

@@ -27,7 +27,8 @@ class Log:
     """One TensorBoard run. With no folder it writes nothing."""
 
     def __init__(self, folder: PathLike | None) -> None:
-        self.is_open, self.latest_step = folder is not None, 0
+        self.is_open = folder is not None
+        self.latest_step = 0
         if folder is not None:
             from tensorboard.summary.writer.record_writer import RecordWriter
 
@@ -68,18 +69,22 @@ class Log:
                 plain[f"{name} (text)" if is_mixed else name] = str(value)
         self._write(0, summary=hparams_pb(plain))
 
-    def policy(self, agent: Any, step: int) -> None:
+    def policy(self, agent: object, step: int) -> None:
         """Log a picture of the agent's policy, if it has one that can be drawn."""
-        drawable = isinstance(agent, PolicyAgent | Learner) and agent.world.models == 1
-        drawable = drawable and not (isinstance(agent, Learner) and agent.reads_features)
-        if self.is_open and drawable and agent.world.layout.shape and agent.states <= MOST_STATES_DRAWN:
-            from wishful_gym.output import plots
+        if not (self.is_open and isinstance(agent, PolicyAgent | Learner)):
+            return
+        if isinstance(agent, Learner) and agent.reads_features:
+            return
+        if agent.world.models > 1 or not agent.world.layout.shape or agent.states > MOST_STATES_DRAWN:
+            return
+        from wishful_gym.output import plots
 
-            figure, file = plots.policy(agent), io.BytesIO()
-            figure.savefig(file, format="png", dpi=80)
-            width, height = (80 * figure.get_size_inches()).astype(int).tolist()
-            image = {"width": width, "height": height, "colorspace": 4, "encoded_image_string": file.getvalue()}
-            self._write(step, summary={"value": [{"tag": "policy", "image": image}]})
+        figure = plots.policy(agent)
+        file = io.BytesIO()
+        figure.savefig(file, format="png", dpi=80)
+        width, height = (80 * figure.get_size_inches()).astype(int).tolist()
+        image = {"width": width, "height": height, "colorspace": 4, "encoded_image_string": file.getvalue()}
+        self._write(step, summary={"value": [{"tag": "policy", "image": image}]})
 
     def flush(self) -> None:
         if self.is_open:
@@ -96,10 +101,10 @@ class Log:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return Log, (None,)  # copies, such as `simulate` makes, stay out of the run
 
-    def _write(self, step: int, **content: Any) -> None:
+    def _write(self, step: int, **content: object) -> None:
         from tensorboard.compat.proto.event_pb2 import Event
 
         self.latest_step = step

@@ -10,7 +10,7 @@ import pandas as pd
 from wishful_gym.storage import write_text
 
 
-def write_page(template: str, path: Path, **content: Any) -> None:
+def write_page(template: str, path: Path, **content: object) -> None:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("wishful_gym.output"),
         autoescape=True,
@@ -18,11 +18,12 @@ def write_page(template: str, path: Path, **content: Any) -> None:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"embedded": _embedded, "cell": cell_text}
+    environment.filters |= {"embedded": _embedded, "as_text": value_text}
     write_text(path, environment.get_template(template).render(**content))
 
 
-def cell_text(value: Any) -> str:
+def value_text(value: Any) -> str:
+    """Return a value as a table shows it."""
     if pd.isna(value):
         return ""
     if isinstance(value, float):

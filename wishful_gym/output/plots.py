@@ -1,5 +1,6 @@
 """Plots of agents and of result tables. Each returns a Matplotlib figure, to `savefig` or to show in a notebook."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.image import AxesImage
 from matplotlib.ticker import MaxNLocator
 
 from wishful_gym import checks
@@ -16,7 +18,8 @@ from wishful_gym.checks import Floats
 from wishful_gym.output.style import panels, plain, series_style
 from wishful_gym.worlds.world import TaskWorld, World
 
-MOST_LABELS, MOST_PANELS = 20, 36
+MOST_LABELS = 20
+MOST_PANELS = 36
 
 
 def lines(
@@ -34,7 +37,8 @@ def lines(
 
     Error bars are 95% intervals. `labels` renames columns, and `styles` restyles lines by their value.
     """
-    groups, labels = _panels_of(table, panel, [x, y], [x, line]), labels or {}
+    groups = _panels_of(table, panel, [x, y], [x, line])
+    labels = labels or {}
     figure, axes = panels(len(groups), columns)
     series = list(table[line].drop_duplicates()) if line else [None]
     handles: dict[int, Any] = {}
@@ -58,8 +62,11 @@ def lines(
     for one in axes[::width]:
         one.set_ylabel(plain(labels.get(y, y)))
     if line:
-        names, title = [plain(series[index]) for index in handles], plain(labels.get(line, line))
-        per_row = max(1, min(len(names), int(11.5 * figure.get_figwidth() / (8 + max(map(len, names))))))
+        names = [plain(series[index]) for index in handles]
+        title = plain(labels.get(line, line))
+        letters_per_row = 11.5 * figure.get_figwidth()
+        letters_per_name = 8 + max(map(len, names))  # with its marker
+        per_row = max(1, min(len(names), int(letters_per_row / letters_per_name)))
         figure.legend(handles.values(), names, title=title, loc="outside lower center", ncols=per_row, frameon=False)
     return figure
 
@@ -92,8 +99,9 @@ def policy(agent: PolicyAgent | Learner) -> Figure:
         figure, axes = panels(1)
         image = _grid(axes[0], table[0], actions, states, "Blues", 0, 1)
     else:
-        shown = range(1, 2) if agent.actions == 2 else range(min(agent.actions, MOST_PANELS))
-        figure, axes = panels(len(shown), 1 if len(shown) <= 4 else None, (7.2, 2.2))
+        # Of two actions, the second tells all.
+        shown = [1] if agent.actions == 2 else list(range(min(agent.actions, MOST_PANELS)))
+        figure, axes = panels(len(shown), columns=1 if len(shown) <= 4 else None, size=(7.2, 2.2))
         for one, action in zip(axes, shown, strict=True):
             image = _grid(one, table[..., action].T, None, states, "Blues", 0, 1)
             one.set(title=plain(f"Probability of: {actions[action]}"), xlabel=_step_name(agent.world))
@@ -106,7 +114,8 @@ def beliefs(planner: Planner, action: int = -1) -> Figure:
     if planner.world.mdp.batch_shape:
         raise ValueError("a planner for a batch of MDPs has many beliefs; build one on mdps[i]")
     true, believed = (mdp.transitions[:, action] for mdp in (planner.world.mdp, planner.believed))
-    states, name = planner.world.state_names, planner.world.action_names[action]
+    states = planner.world.state_names
+    name = planner.world.action_names[action]
     figure, axes = panels(3, size=(4.2, 3.6))
     reach = float(np.abs(believed - true).max()) or 1.0
     _grid(axes[0], true, states, states, "Blues", 0, 1)
@@ -125,14 +134,20 @@ def _step_name(world: World) -> str:
 
 
 def _grid(
-    axes: Axes, values: Floats, across: Sequence[Any] | None, up: Sequence[Any], colours: str, low: float, high: float
-) -> Any:
+    axes: Axes,
+    values: Floats,
+    across: Sequence[object] | None,
+    up: Sequence[object],
+    colours: str,
+    low: float,
+    high: float,
+) -> AxesImage:
     image = axes.imshow(values, colours, vmin=low, vmax=high, origin="lower", aspect="auto", interpolation="nearest")
     for axis, names in ((axes.xaxis, across), (axes.yaxis, up)):
         if names is None:
             axis.set_major_locator(MaxNLocator(integer=True))
         else:
-            ticks = range(0, len(names), -(-len(names) // MOST_LABELS))
+            ticks = range(0, len(names), math.ceil(len(names) / MOST_LABELS))
             axis.set_ticks(ticks, [plain(names[tick]) for tick in ticks])
     if across is not None and sum(len(plain(name)) for name in across[:MOST_LABELS]) > 32:
         for label in axes.get_xticklabels():
@@ -148,7 +163,7 @@ def _grid(
 
 def _panels_of(
     table: pd.DataFrame, panel: str | None, needed: list[str], keys: list[str | None]
-) -> list[tuple[Any, pd.DataFrame]]:
+) -> list[tuple[object, pd.DataFrame]]:
     identifying = [key for key in [*keys, panel] if key]
     for column in [*needed, *identifying]:
         checks.one_of("column", column, table.columns)
@@ -156,7 +171,8 @@ def _panels_of(
         raise ValueError(f"each combination of {', '.join(identifying)} must have one row: select rows first")
     if not panel:
         return [("", table)]
-    if len(values := table[panel].drop_duplicates()) > MOST_PANELS:
+    values = table[panel].drop_duplicates()
+    if len(values) > MOST_PANELS:
         raise ValueError(f"{panel} has {len(values)} values, over the limit of {MOST_PANELS} panels")
     titled = pd.api.types.is_numeric_dtype(values)
     return [(f"{panel} = {value:g}" if titled else value, table[_equal(table[panel], value)]) for value in values]
@@ -166,7 +182,7 @@ def _equal(column: "pd.Series[Any]", value: Any) -> "pd.Series[bool]":
     return column.isna() if pd.isna(value) else column == value
 
 
-def _margin(rows: pd.DataFrame, y: str) -> Any:
+def _margin(rows: pd.DataFrame, y: str) -> "pd.Series[float] | None":
     if f"{y}_high" in rows:
         return (rows[f"{y}_high"] - rows[y]).clip(lower=0)
     return 1.96 * rows[f"{y}_se"] if f"{y}_se" in rows else None

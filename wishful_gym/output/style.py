@@ -31,14 +31,15 @@ def series_style(index: int) -> dict[str, Any]:
     return {"color": colour, "marker": marker, "markersize": 4, "linewidth": 1.3}
 
 
-def plain(text: Any) -> str:
+def plain(text: object) -> str:
     """Return a label that Matplotlib will not read as mathematics."""
     return (f"{text:g}" if isinstance(text, float) else str(text)).replace("$", r"\$")
 
 
 def save(figure: Figure, stem: Path) -> Path:
     """Write the figure as a PNG and as a PDF to print, and return the PNG's path."""
-    with replacing(picture := stem.with_name(f"{stem.name}.png")) as draft:
+    picture = stem.with_name(f"{stem.name}.png")
+    with replacing(picture) as draft:
         figure.savefig(draft, dpi=150)
     figure.set_layout_engine("none")  # the layout is found, and finding it is half the work
     with replacing(picture.with_suffix(".pdf")) as draft, mpl.rc_context({"pdf.fonttype": 42}):

@@ -2,7 +2,6 @@
 
 import re
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
@@ -17,5 +16,5 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
     write_text(path, table.assign(**texts).rename(columns=_inert).to_csv(index=False, lineterminator="\n"))  # type: ignore[arg-type]
 
 
-def _inert(value: Any) -> Any:
+def _inert(value: object) -> object:
     return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value

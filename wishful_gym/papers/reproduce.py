@@ -5,7 +5,6 @@ import shutil
 from collections.abc import Callable
 from importlib import metadata
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
@@ -44,9 +43,15 @@ def reproduce(
         claims = pd.DataFrame([row for study, _ in written for row in _claim_rows(study)])
         claims.attrs["summary"] = {study.name: study.summary for study, _ in written}
         write_csv(claims, folder / "claims.csv")
-        version, title = metadata.version("wishful_gym"), "Do the papers' claims hold?"
-        page = {"title": title, "version": version, "seed": seed, "quick": quick, "studies": written}
-        write_page("reproduction.html", folder / "report.html", **page)
+        write_page(
+            "reproduction.html",
+            folder / "report.html",
+            title="Do the papers' claims hold?",
+            version=metadata.version("wishful_gym"),
+            seed=seed,
+            quick=quick,
+            studies=written,
+        )
     progress(1.0)
     return claims
 
@@ -70,7 +75,7 @@ def _log(curves: Curves, folder: Path) -> None:
                     log.scalar(f"{folder.name}/{measure}_by_{curves.x}", record[measure], record[curves.x])
 
 
-def _claim_rows(study: Study) -> list[dict[str, Any]]:
+def _claim_rows(study: Study) -> list[dict[str, object]]:
     return [
         {
             "paper": study.name,

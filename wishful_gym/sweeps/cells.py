@@ -44,7 +44,9 @@ class Cell:
         return algorithms.training_settings(self.agent.kind, self.world.kind.id, self.agent.keywords)
 
 
-def hparams(world: Setting, agent: Setting) -> dict[str, Any]:
+def hparams(world: Setting, agent: Setting) -> dict[str, object]:
     """Return the names and keywords of a cell, with the settings that a training takes unasked."""
-    implied = algorithms.training_settings(agent.kind, world.kind.id, agent.keywords) if agent.is_trained else {}
-    return implied | summary.names(world, agent)
+    names = summary.names(world, agent)
+    if not agent.is_trained:
+        return names
+    return algorithms.training_settings(agent.kind, world.kind.id, agent.keywords) | names

@@ -25,7 +25,8 @@ def outcomes(
         yield from _on_executor(cells, store, executor)
         return
     for cell in cells:
-        yield cell, (store and store.read(cell)) or _here(cell, store, progress)
+        stored = store.read(cell) if store else None
+        yield cell, stored or _here(cell, store, progress)
 
 
 def _here(cell: Cell, store: Store | None, progress: Progress) -> Outcome:
@@ -72,7 +73,8 @@ def _on_executor(
             done[number] = TypeError(f"your code cannot be sent to a worker: {error}")
             return
         is_logged = bool(store and store.log_folder(cell))
-        running[executor.submit(workers.score_on_worker, packed, is_logged, os.getpid())] = number, cell
+        future = executor.submit(workers.score_on_worker, packed, is_logged, os.getpid())
+        running[future] = number, cell
 
     def collect(timeout: float) -> None:
         arrived = futures.wait(running, timeout, futures.FIRST_COMPLETED).done
@@ -90,6 +92,7 @@ def _on_executor(
                 _keep(cell, done[number], logs, store)
 
     def ready(keep: int) -> Iterator[tuple[Cell, Outcome]]:
+        """Yield what is finished at the head of the queue, and wait until at most `keep` cells are left in it."""
         while queue and (len(queue) > keep or queue[0][0] in done):
             while queue[0][0] not in done:
                 collect(timeout=0.5)
@@ -99,7 +102,8 @@ def _on_executor(
     try:
         for number, cell in enumerate(cells):
             queue.append((number, cell))
-            if stored := store and store.read(cell):
+            stored = store.read(cell) if store else None
+            if stored:
                 done[number] = stored
             else:
                 start(number, cell)

@@ -21,7 +21,9 @@ def fingerprint(setting: Setting, seed: int) -> str:
     if is_ours(setting):
         return ""
     with setting.loaded(), closing(make_env(setting, seed)) as one, closing(make_env(setting, seed)) as another:
-        first, again, second = _traits(one), _traits(one), _traits(another)
+        first = _traits(one)
+        again = _traits(one)
+        second = _traits(another)
     if first.get("behaviour") != again.get("behaviour"):
         # No seed fixes how it steps, so stepping it tells nothing of how it was made.
         first = {name: trait for name, trait in first.items() if name == "table"}
@@ -38,7 +40,8 @@ def fingerprint(setting: Setting, seed: int) -> str:
 
 def _traits(env: Env) -> dict[str, str]:
     """Return digests of an env's table, of a short seeded run, and of the data that it then holds."""
-    world, traits = world_of(env), {}
+    world = world_of(env)
+    traits = {}
     if world.has_mdp:
         traits["table"] = _digest(world.mdp.to_dict())
     # An env that fails when it is stepped is reported by its cells, and the other worlds are still scored.
@@ -72,9 +75,12 @@ def _digest(value: object) -> str:
     if isinstance(value, np.ndarray | np.generic) and not value.dtype.hasobject:
         content = value.tobytes()
     elif isinstance(value, Mapping | set | frozenset):
-        content = repr(sorted(map(_digest, value.items() if isinstance(value, Mapping) else value))).encode()
+        items = value.items() if isinstance(value, Mapping) else value
+        content = repr(sorted(map(_digest, items))).encode()
     elif isinstance(value, list | tuple):
         content = repr([_digest(item) for item in value]).encode()
+    elif isinstance(value, str | int | float):
+        content = repr(value).encode()
     else:
-        content = repr(value if isinstance(value, str | int | float) else type(value).__name__).encode()
+        content = repr(type(value).__name__).encode()
     return hashlib.sha256(content).hexdigest()

@@ -1,10 +1,9 @@
 """Measuring an agent that is ready: exactly if it can be, or else by simulation."""
 
-from typing import Any
-
 import numpy as np
 
 from wishful_gym.agents import Learner
+from wishful_gym.checks import Floats
 from wishful_gym.mdp.model import MDP
 from wishful_gym.output.logs import Log
 from wishful_gym.simulation.exact import can_be_scored_exactly, expected_return
@@ -16,33 +15,24 @@ from wishful_gym.sweeps.worlds import BuiltWorld
 from wishful_gym.wrappers import Env
 
 CURVE_POINTS = 200
+DEFAULT_RUNS = 1000
 
 
 def measure(
-    agent: Any, env: Env | MDP, cell: Cell, built: BuiltWorld, repeats: int, log: Log, deterministic: bool = False
-) -> tuple[Score, Any]:
+    agent: object, env: Env | MDP, cell: Cell, built: BuiltWorld, repeats: int, log: Log, deterministic: bool = False
+) -> tuple[Score, object]:
     """Return an agent's score, exact if it can be, and the agent as it ended up."""
-    world, is_fixed = built.world, can_be_scored_exactly(agent)
+    world = built.world
+    is_fixed = can_be_scored_exactly(agent)
     if is_fixed and world.has_mdp and cell.method == "auto":
-        returns = np.atleast_1d(expected_return(agent, world))
-        facts: dict[str, Any] = {"method": "exact", "optimum": built.optimum(), "markets": world.models}
-        for step in (0, cell.span or world.mdp.steps * cell.episodes):
-            log.returns(float(returns.mean()), built.optimum(), step)
-        return Score({"return": returns, "share": returns / world.most_return}, facts), agent
+        return _exact_score(agent, cell, built, log), agent
 
-    runs = (cell.runs or (world.models if world.models > 1 else 1000)) * repeats
+    default_runs = world.models if world.models > 1 else DEFAULT_RUNS
+    runs = (cell.runs or default_runs) * repeats
     # The rule of a plain policy is all in `world`, which saves reading a toy-text table again.
     truth = world if is_fixed and world.has_task else env
     result = simulate(agent, truth, runs=runs, episodes=cell.episodes, seed=cell.seed, deterministic=deterministic)
-    defined = ~np.isnan(result.share)
-    samples = {
-        "return": result.returns.mean(axis=1),
-        "share": np.nansum(result.share, axis=1) / np.where(defined.any(axis=1), defined.sum(axis=1), np.nan),
-        "information": result.information[:, -1].copy(),
-        "moving": result.moves.sum(axis=1) / result.lengths.sum(axis=1),
-    }
-    if cell.episodes > 1:
-        samples["final_return"] = result.returns[:, -1].copy()
+    samples = _samples_of(result)
     if runs > world.models > 1:
         # Runs in one market are not independent, so the market is the sample.
         market = np.arange(runs) % world.models
@@ -50,20 +40,47 @@ def measure(
     optimum = built.optimum(runs)  # fewer runs than markets live in the first markets alone
     if log.is_open:
         _log_lives(agent, result, cell.span, optimum, log)
-    facts = {"method": "sampled", "optimum": optimum, "markets": world.models}
+    facts: dict[str, object] = {"method": "sampled", "optimum": optimum, "markets": world.models}
     if result.known_spread and world.models == 1 and not cell.agent.is_trained:
         facts["errors"] = _known_errors(result)
     return Score(samples, facts), result.last_agent
 
 
+def _exact_score(agent: object, cell: Cell, built: BuiltWorld, log: Log) -> Score:
+    world = built.world
+    returns = np.atleast_1d(expected_return(agent, world))
+    last_step = cell.span or world.mdp.steps * cell.episodes
+    for step in (0, last_step):  # a level line
+        log.returns(float(returns.mean()), built.optimum(), step)
+    facts = {"method": "exact", "optimum": built.optimum(), "markets": world.models}
+    return Score({"return": returns, "share": returns / world.most_return}, facts)
+
+
+def _samples_of(result: Result) -> dict[str, Floats]:
+    """Return each measure's value in each run."""
+    episodes_with_share = (~np.isnan(result.share)).sum(axis=1)
+    samples = {
+        "return": result.returns.mean(axis=1),
+        "share": np.nansum(result.share, axis=1) / np.where(episodes_with_share, episodes_with_share, np.nan),
+        "information": result.information[:, -1].copy(),
+        "moving": result.moves.sum(axis=1) / result.lengths.sum(axis=1),
+    }
+    if result.returns.shape[1] > 1:
+        samples["final_return"] = result.returns[:, -1].copy()
+    return samples
+
+
 def _known_errors(result: Result) -> dict[str, tuple[float, float]]:
     """Return the standard errors that `simulate` knows better than the samples do, and what each rests on."""
     _, error, count = result.estimate
-    errors, most = {"return": (error, count)}, float(result.world.most_return[0])
-    return errors if np.isnan(most) else errors | {"share": (error / most, count)}
+    errors = {"return": (error, count)}
+    most = float(result.world.most_return[0])
+    if not np.isnan(most):
+        errors["share"] = (error / most, count)
+    return errors
 
 
-def _log_lives(agent: Any, result: Result, span: int, optimum: float | None, log: Log) -> None:
+def _log_lives(agent: object, result: Result, span: int, optimum: float | None, log: Log) -> None:
     lengths = result.lengths.mean(axis=0)
     if can_be_scored_exactly(agent):
         for step in (0, span or round(lengths.sum())):

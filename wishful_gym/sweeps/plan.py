@@ -3,13 +3,13 @@
 import inspect
 from collections.abc import Iterator
 from contextlib import nullcontext
-from typing import Any
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from wishful_gym import checks
 from wishful_gym.agents import Agent
 from wishful_gym.catalog import algorithms, lookup, user_files
+from wishful_gym.catalog.algorithms import AgentKind
 from wishful_gym.catalog.workspace import Workspace, Workspaces
 from wishful_gym.fields import parameters_of
 from wishful_gym.mdp.model import MDP
@@ -45,7 +45,8 @@ class Plan:
         with at(f"worlds[{index}].id"):
             kind = lookup.world_spec(entry.id, self._workspaces)
             known = lookup.world_keywords(kind)
-        _check_names(entry, None if known is None else known | {"max_episode_steps": None}, f"worlds[{index}]")
+        if known is not None:
+            _check_names(entry, [*known, "max_episode_steps"], f"worlds[{index}]")
         if callable(entry.id):
             return settings_of(entry, index, kind, entry.id, kind.id, None)
         name = lookup.world_id(entry.id, kind)
@@ -59,28 +60,39 @@ class Plan:
             kind = lookup.find_agent(entry.name, self._workspaces)
         _check_agent(entry, kind, f"agents[{index}]")
         self._try_names(entry, kind, f"agents[{index}]")
-        workspace = self._workspace(lookup.split_agent_name(entry.name)[0]) if isinstance(entry.name, str) else None
+        workspace = None
+        if isinstance(entry.name, str):
+            file_or_module, _ = lookup.split_agent_name(entry.name)
+            workspace = self._workspace(file_or_module)
         return settings_of(entry, index, kind, entry.name, lookup.agent_name(kind), workspace)
 
     def _workspace(self, place: str) -> Workspace | None:
-        return self._workspaces.locate(place)[0] if place and place not in user_files.MAIN else None
+        if not place or place in user_files.MAIN:
+            return None
+        workspace, _ = self._workspaces.locate(place)
+        return workspace
 
-    def _try_names(self, entry: AgentEntry, kind: Any, place: str) -> None:
+    def _try_names(self, entry: AgentEntry, kind: AgentKind, place: str) -> None:
         """Catch a misspelt name, such as of beliefs, that only a world can tell from a good one."""
+        if isinstance(kind, str) or kind not in lookup.AGENTS.values():
+            return
         for name, value, where in _values(entry, place):
-            if kind in lookup.AGENTS.values() and isinstance(value, str) and parameters_of(kind)[name].kind is None:
-                errors = []
-                for world in self.worlds:
-                    try:
-                        kind(worlds.batch_of(world) or worlds.make_env(world, self.spec.seed), **{name: value})
-                        break
-                    except (TypeError, ValueError) as error:
-                        errors.append(error)
-                else:
-                    raise SpecError(f"{where}: {errors[0]}")
+            if isinstance(value, str) and parameters_of(kind)[name].kind is None:
+                self._build_in_some_world(kind, {name: value}, where)
+
+    def _build_in_some_world(self, kind: type, keywords: dict[str, str], where: str) -> None:
+        errors = []
+        for world in self.worlds:
+            try:
+                kind(worlds.make(world, self.spec.seed), **keywords)
+                return
+            except (TypeError, ValueError) as error:
+                errors.append(error)
+        raise SpecError(f"{where}: {errors[0]}")
 
 
-def _values(entry: Entry, place: str) -> Iterator[tuple[str, Any, str]]:
+def _values(entry: Entry, place: str) -> Iterator[tuple[str, object, str]]:
+    """Yield the name, the value and the place in the spec of every keyword, fixed or varied."""
     for name, value in entry.fixed.items():
         yield name, value, f"{place}.{name}"
     for name, values in entry.vary.items():
@@ -90,35 +102,37 @@ def _values(entry: Entry, place: str) -> Iterator[tuple[str, Any, str]]:
             yield name, value, f"{place}.vary.{name}[{position}]"
 
 
-def _check_names(entry: Entry, known: dict[str, Any] | None, place: str) -> None:
+def _check_names(entry: Entry, known: list[str], place: str) -> None:
     for name, _, where in _values(entry, place):
-        if known is not None and name not in known:
+        if name not in known:
             raise SpecError(f"{where}: " + checks.unknown("parameter", name, [*known, *type(entry).model_fields]))
 
 
 def _try_world(world: Setting, seed: int) -> None:
-    env = worlds.batch_of(world) or worlds.make_env(world, seed)
+    env = worlds.make(world, seed)
     if not isinstance(env, MDP):
         env.close()
     if world.markets:
-        if not isinstance(task := getattr(env, "task", None), SampledJobMarket):
+        task = getattr(env, "task", None)
+        if not isinstance(task, SampledJobMarket):
             raise ValueError("markets applies to SampledJobMarket-v0 alone, with no max_episode_steps")
         check_size(world.markets, task.jobs)
 
 
-def _check_agent(entry: AgentEntry, kind: Any, place: str) -> None:
+def _check_agent(entry: AgentEntry, kind: AgentKind, place: str) -> None:
     with at(f"{place}.name"):
         known = lookup.agent_keywords(kind)
-    _check_names(entry, known, place)
+    if known is not None:
+        _check_names(entry, list(known), place)
     for name, value, where in _values(entry, place):
         with at(where):
             if algorithms.is_algorithm(kind):
                 _check_training(kind, name, value)
-            elif issubclass(kind, Agent) and name in parameters_of(kind):
+            elif isinstance(kind, type) and issubclass(kind, Agent) and name in parameters_of(kind):
                 parameters_of(kind)[name].checked(name, value)
 
 
-def _check_training(algorithm: str | type, name: str, value: Any) -> None:
+def _check_training(algorithm: AgentKind, name: str, value: object) -> None:
     if name in ("total_timesteps", "n_envs"):
         checks.whole(name, value, 1)
         return
@@ -133,4 +147,5 @@ def _check_training(algorithm: str | type, name: str, value: Any) -> None:
     try:
         TypeAdapter(expected, config=ConfigDict(strict=True, arbitrary_types_allowed=True)).validate_python(value)
     except ValidationError as error:
-        raise TypeError(f"{error.errors()[0]['msg'].replace('Input should', 'must')}, not {value!r}") from None
+        problem = error.errors()[0]["msg"].replace("Input should", "must")
+        raise TypeError(f"{problem}, not {value!r}") from None

@@ -40,7 +40,8 @@ def check_stored_cells(
 def report(store: Store) -> None:
     for verb, counts in (("Reused", store.reused), ("Scored again", store.passed_over)):
         for reason, count in counts.items():
-            say(f"{verb} {count:,} stored cell{'s' * (count > 1)} {reason}.")
+            cells = "cell" if count == 1 else "cells"
+            say(f"{verb} {count:,} stored {cells} {reason}.")
 
 
 def _is_same(new: Outcome, old: Score | None) -> bool:
@@ -48,6 +49,7 @@ def _is_same(new: Outcome, old: Score | None) -> bool:
         return False
     # Another machine of a cluster may round the last digits otherwise.
     return all(
-        values.shape == old.samples[name].shape and np.allclose(values, old.samples[name], 1e-12, 0, equal_nan=True)
+        values.shape == old.samples[name].shape
+        and np.allclose(values, old.samples[name], rtol=1e-12, atol=0, equal_nan=True)
         for name, values in new.samples.items()
     )

@@ -35,11 +35,12 @@ def score(cell: Cell, log_folder: Path | None, progress: Progress) -> Score:
         if log.is_open:
             log.hparams({"seed": cell.seed + cell.training} | hparams(cell.world, cell.agent), cell.numeric_hparams)
         if cell.agent.is_trained:
-            from wishful_gym.sweeps.training import train_and_score
+            from wishful_gym.sweeps.training import train_and_score  # only now, since it loads torch
 
             return train_and_score(cell, built, log, progress)
         if compiled.is_ours(cell.agent.kind):
-            env, agent = built.env, cell.agent.kind(built.world, **cell.agent.keywords)
+            env = built.env
+            agent = cell.agent.kind(built.world, **cell.agent.keywords)
         else:
             # A user's constructor expects the env itself, and may change it, or draw random numbers.
             env = built.new_env()

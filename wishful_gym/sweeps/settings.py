@@ -13,6 +13,7 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
 from wishful_gym.catalog import algorithms, user_files
+from wishful_gym.catalog.algorithms import AgentKind
 from wishful_gym.catalog.workspace import Workspace, modules_lock
 from wishful_gym.mdp.model import MDP
 from wishful_gym.sweeps.spec import Entry
@@ -23,16 +24,17 @@ from wishful_gym.wrappers import Env
 class Setting:
     kind: Any
     """A world's `EnvSpec`, an agent's or an algorithm's class, or a name in `ALGORITHMS`."""
-    name: str | object
+    name: object
     """The text or the class by which the spec names it."""
     workspace: Workspace | None
     """Where it was loaded from, if it is named by a file or a module."""
     label: str
     keywords: dict[str, Any]
-    columns: dict[str, Any]
+    columns: dict[str, object]
     """The keywords as a table shows them."""
     varied: tuple[str, ...]
     entry: int
+    """Which of the spec's worlds, or agents, it comes from."""
     markets: int | None = None
     wrappers: tuple[Callable[..., Env], ...] = ()
     """A world's registered wrappers, if any is the user's. Its `EnvSpec` could hold only their names."""
@@ -50,7 +52,8 @@ class Setting:
     def users_code(self) -> list[object]:
         """The classes, functions and other objects here that no library's version stands for."""
         parts = [self.kind, self.keywords]
-        if isinstance(spec := self.kind, EnvSpec):
+        if isinstance(self.kind, EnvSpec):
+            spec = self.kind
             parts = [spec.entry_point, spec.kwargs, self.keywords, self.wrappers]
             parts += [wrapper.kwargs for wrapper in spec.additional_wrappers]
         return list(_users_objects(parts))
@@ -65,11 +68,15 @@ class Setting:
             return {}
         with modules_lock, self.loaded():
             own = user_files.own_modules()
-            modules = [it for name, it in own.items() if not (self.workspace and name in user_files.MAIN)]
+            if self.workspace:  # its code comes from files, not from the running script
+                own = {name: module for name, module in own.items() if name not in user_files.MAIN}
+            modules = list(own.values())
             homes = []
             for thing in self.users_code:
-                home = sys.modules.get(getattr(getattr(thing, "func", thing), "__module__", ""))
-                if home and (file := user_files.file_of(home)):
+                unwrapped = getattr(thing, "func", thing)  # of a partial
+                home = sys.modules.get(getattr(unwrapped, "__module__", ""))
+                file = user_files.file_of(home)
+                if home and file:
                     modules.append(home)  # it may be installed
                     homes.append(file)
                 else:  # as in a notebook
@@ -80,7 +87,7 @@ class Setting:
 def settings_of(
     entry: Entry,
     index: int,
-    kind: Any,
+    kind: EnvSpec | AgentKind,
     name: object,
     label: str,
     workspace: Workspace | None,
@@ -92,35 +99,39 @@ def settings_of(
         varied = {key: entry.vary[key][position] for key, position in positions.items()}
         columns = fixed | {key: shown(key, value, positions[key]) for key, value in varied.items()}
         yield Setting(
-            kind,
-            name,
-            workspace,
-            entry.label or label,
-            entry.fixed | varied,
-            columns,
-            (*varied,),
-            index,
-            markets,
-            wrappers,
+            kind=kind,
+            name=name,
+            workspace=workspace,
+            label=entry.label or label,
+            keywords=entry.fixed | varied,
+            columns=columns,
+            varied=tuple(varied),
+            entry=index,
+            markets=markets,
+            wrappers=wrappers,
         )
 
 
-def shown(name: str, value: Any, position: int) -> Any:
-    """Return a keyword's value as a table cell: itself, short JSON, or its position in its list."""
+def shown(name: str, value: object, position: int) -> object:
+    """Return a keyword's value as a table shows it: itself, short JSON, or its position in its list."""
     if isinstance(value, str | int | float | np.generic | None):
         return value
     if isinstance(value, type):
         return value.__name__
-    short = isinstance(value, list | tuple | dict) and len(text := json.dumps(value, default=str)) <= 60
-    return text if short else f"{name} {position}"
+    if isinstance(value, list | tuple | dict):
+        text = json.dumps(value, default=str)
+        if len(text) <= 60:
+            return text
+    return f"{name} {position}"
 
 
 def titles(settings: list[Setting]) -> dict[Setting, str]:
     """Name each setting by its label, its varied values, and those that tell it from others with that label."""
-    first: dict[str, dict[str, Any]] = {}
+    first: dict[str, dict[str, object]] = {}
     telling: dict[str, set[str]] = {}
     for setting in settings:
-        own, other = setting.columns, first.setdefault(setting.label, setting.columns)
+        own = setting.columns
+        other = first.setdefault(setting.label, own)
         differing = {name for name in own | other if own.get(name, ...) != other.get(name, ...)}
         telling.setdefault(setting.label, set()).update(differing)
 
@@ -133,10 +144,14 @@ def titles(settings: list[Setting]) -> dict[Setting, str]:
 
 
 def _users_objects(value: object) -> Iterator[object]:
-    if isinstance(value, Mapping | list | tuple):
-        for item in value.values() if isinstance(value, Mapping) else value:
+    """Yield what is neither plain data nor a library's class or function, however deeply it is nested."""
+    if isinstance(value, Mapping):
+        value = list(value.values())
+    if isinstance(value, list | tuple):
+        for item in value:
             yield from _users_objects(item)
-    elif isinstance(value, str | int | float | np.generic | np.ndarray | MDP | None):
         return
-    elif not (hasattr(value, "__qualname__") and user_files.is_library(value)):
+    is_data = isinstance(value, str | int | float | np.generic | np.ndarray | MDP | None)
+    is_library_code = hasattr(value, "__qualname__") and user_files.is_library(value)
+    if not (is_data or is_library_code):
         yield value

@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import gymnasium as gym
 import numpy as np
@@ -13,6 +13,9 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from wishful_gym import checks
 from wishful_gym.catalog.calls import parse_call
 from wishful_gym.mdp.model import MDP
+
+if TYPE_CHECKING:
+    from pydantic_core import ErrorDetails
 
 BYTES_PER_ROW = 2_000
 
@@ -27,10 +30,11 @@ def at(place: str) -> Iterator[None]:
     try:
         yield
     except (TypeError, ValueError, KeyError, ModuleNotFoundError, gym.error.Error) as error:
-        raise SpecError(f"{place}: {str(error).partition(' was raised from the environment')[0]}") from None
+        message, _, _ = str(error).partition(" was raised from the environment")  # Gymnasium adds every keyword
+        raise SpecError(f"{place}: {message}") from None
 
 
-def _listed(value: Any) -> Any:
+def _listed(value: object) -> object:
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     if isinstance(value, range):
@@ -38,7 +42,7 @@ def _listed(value: Any) -> Any:
     return list(value) if isinstance(value, range | tuple) else value
 
 
-def as_entry(key: str, entry: Any) -> dict[str, Any]:
+def as_entry(key: str, entry: object) -> dict[str, Any]:
     """Return a world or an agent as a dict, whether it is given as one, as a class, an MDP, a name or a call."""
     if isinstance(entry, Mapping):
         return dict(entry)
@@ -54,8 +58,9 @@ def as_entry(key: str, entry: Any) -> dict[str, Any]:
 def _entries(key: str) -> BeforeValidator:
     """Let a lone entry stand for a list of one."""
 
-    def expand(value: Any) -> Any:
-        return [as_entry(key, entry) for entry in (value if isinstance(value, list | tuple) else [value])]
+    def expand(value: object) -> object:
+        entries = value if isinstance(value, list | tuple) else [value]
+        return [as_entry(key, entry) for entry in entries]
 
     return BeforeValidator(expand)
 
@@ -109,7 +114,7 @@ class Spec(BaseModel):
     tensorboard: bool = True
 
 
-def parse(content: Mapping[str, Any]) -> Spec:
+def parse(content: Mapping[str, object]) -> Spec:
     try:
         return Spec.model_validate(dict(content))
     except ValidationError as error:
@@ -118,14 +123,16 @@ def parse(content: Mapping[str, Any]) -> Spec:
         raise SpecError(_describe(first)) from None
 
 
-def _describe(error: Any) -> str:
-    *parents, last = parts = [part for part in error["loc"] if part not in ("str", "callable") and "[" not in str(part)]
-    place = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in parts).lstrip(".")
+def _describe(error: "ErrorDetails") -> str:
+    # Pydantic's path also names the members of a union that it tried, which mean nothing to a user.
+    path = [part for part in error["loc"] if part not in ("str", "callable") and "[" not in str(part)]
+    place = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in path).lstrip(".")
+    key = path[-1]
     if error["type"] == "extra_forbidden":
-        return checks.unknown("key", last, Spec.model_fields)
+        return checks.unknown("key", key, Spec.model_fields)
     if error["type"] == "missing":
-        near = checks.nearest(str(last), error["input"]) if parents else None
-        return f"{place} is missing" + (f"; did you mean {last!r} for {near!r}?" if near else "")
-    return (
-        f"{place}: {error['msg'].replace('Input should', 'must').removeprefix('Value error, ')}, not {error['input']!r}"
-    )
+        near = checks.nearest(str(key), error["input"]) if len(path) > 1 else None
+        hint = f"; did you mean {key!r} for {near!r}?" if near else ""
+        return f"{place} is missing{hint}"
+    problem = error["msg"].replace("Input should", "must").removeprefix("Value error, ")
+    return f"{place}: {problem}, not {error['input']!r}"

@@ -22,12 +22,13 @@ def read(path: storage.PathLike) -> dict[str, Any]:
     if "kind" in content and path.suffix == ".json":
         storage.check_format(path, "run", content)
         return dict(content["spec"])
-    return {
-        key: _beside(path.parent, value) if key in ("worlds", "agents") else value for key, value in content.items()
-    }
+    for key in ("worlds", "agents"):
+        if key in content:
+            content[key] = _beside(path.parent, content[key])
+    return content
 
 
-def _beside(folder: Path, entry: Any) -> Any:
+def _beside(folder: Path, entry: object) -> object:
     """Let the file or module of a world or an agent be found beside the spec that names it."""
     if isinstance(entry, list):
         return [_beside(folder, item) for item in entry]
@@ -35,7 +36,8 @@ def _beside(folder: Path, entry: Any) -> Any:
         return entry | {key: _beside(folder, entry[key]) for key in ("id", "name") if key in entry}
     if not isinstance(entry, str):
         return entry
-    place = entry.partition("(")[0].rpartition(":")[0].strip()
+    name, _, _keywords = entry.partition("(")
+    place = name.rpartition(":")[0].strip()
     stem = place.removesuffix(".py") if place.endswith(".py") else place.replace(".", "/")
     is_beside = place and any((folder / f"{stem}{ending}").is_file() for ending in (".py", "/__init__.py"))
     return entry.replace(place, str(folder / place), 1) if is_beside else entry

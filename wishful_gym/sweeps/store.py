@@ -9,6 +9,8 @@ import uuid
 from pathlib import Path
 from typing import Any
 
+from gymnasium.envs.registration import EnvSpec
+
 from wishful_gym import storage
 from wishful_gym.catalog import user_files
 from wishful_gym.envs.registration import Maker
@@ -18,6 +20,7 @@ from wishful_gym.sweeps.plan import Plan
 from wishful_gym.sweeps.settings import Setting
 from wishful_gym.sweeps.summary import Score
 
+DIGEST_LENGTH = 24
 FIGURES_VERSION = 2
 """Raise it with any change to this package that alters a cell's figures. Stored cells are then scored again."""
 
@@ -30,8 +33,11 @@ class Store:
     """
 
     def __init__(self, folder: Path, plan: Plan, *, reuse: bool, fresh: bool) -> None:
-        self.folder, self._plan, self._reuse, self._fresh = folder, plan, reuse, fresh
-        self._unfinished, self._run = folder / ".unfinished", ""
+        self.folder = folder
+        self._plan = plan
+        self._reuse, self._fresh = reuse, fresh
+        self._unfinished = folder / ".unfinished"
+        self._run = ""
         self._names = _names(plan.worlds) | _names(plan.agents)
         self._digest_of_file = functools.cache(user_files.digest_of_file)
         self._sources_at_start = functools.cache(Setting.sources)
@@ -51,7 +57,8 @@ class Store:
         self._unfinished.unlink(missing_ok=True)
 
     def key(self, cell: Cell) -> str:
-        (world, world_twin), (agent, agent_twin) = self._names[cell.world], self._names[cell.agent]
+        world, world_twin = self._names[cell.world]
+        agent, agent_twin = self._names[cell.agent]
         repeats = cell.training if cell.agent.is_trained else cell.seeds
         key = _digest([world, agent, [cell.seed, repeats, cell.runs, cell.episodes, cell.method]])
         return f"{key}-{world_twin}-{agent_twin}" if world_twin or agent_twin else key
@@ -66,14 +73,20 @@ class Store:
         if objection := self._objection(cell, content):
             self.passed_over[objection] += 1
             return None
-        users = "of your code, as --reuse asks" if self._reuse else "of your code, from the interrupted run"
-        self.reused[users if cell.runs_users_code else "of built-in agents and worlds"] += 1
+        if not cell.runs_users_code:
+            self.reused["of built-in agents and worlds"] += 1
+        elif self._reuse:
+            self.reused["of your code, as --reuse asks"] += 1
+        else:
+            self.reused["of your code, from the interrupted run"] += 1
         return Score(content["samples"], content["facts"])
 
     def peek(self, cell: Cell) -> Score | None:
         """Return what `read` would, uncounted."""
         content = self._content(cell)
-        return None if not content or self._objection(cell, content) else Score(content["samples"], content["facts"])
+        if content is None or self._objection(cell, content):
+            return None
+        return Score(content["samples"], content["facts"])
 
     def write(self, cell: Cell, score: Score) -> None:
         sources = score.sources | cell.world.sources() | cell.agent.sources() | self._world_made(cell)
@@ -116,7 +129,8 @@ class Store:
 
     def _log_suffix(self, cell: Cell) -> str:
         key = self.key(cell)
-        return key[:6] + key[24:]
+        digest, twins = key[:DIGEST_LENGTH], key[DIGEST_LENGTH:]
+        return digest[:6] + twins
 
     def _objection(self, cell: Cell, content: dict[str, Any]) -> str | None:
         """Return why a stored cell cannot be reused, if it cannot."""
@@ -170,9 +184,11 @@ class Store:
 
 def _names(settings: list[Setting]) -> dict[Setting, tuple[str, int]]:
     """Return a digest of each setting, and how many before it have the same, as two classes of one name do."""
-    names, seen = {}, collections.Counter[str]()
+    names = {}
+    seen: collections.Counter[str] = collections.Counter()
     for setting in settings:
-        kind = setting.name if hasattr(setting.kind, "entry_point") else setting.kind
+        is_world = isinstance(setting.kind, EnvSpec)
+        kind = setting.name if is_world else setting.kind
         digest = _digest([kind, setting.label, sorted(setting.keywords.items()), setting.markets])
         names[setting] = digest, seen[digest]
         seen[digest] += 1
@@ -180,7 +196,7 @@ def _names(settings: list[Setting]) -> dict[Setting, tuple[str, int]]:
 
 
 def _digest(content: object) -> str:
-    return hashlib.sha256(to_json(content).encode()).hexdigest()[:24]
+    return hashlib.sha256(to_json(content).encode()).hexdigest()[:DIGEST_LENGTH]
 
 
 def _slug(text: str) -> str:

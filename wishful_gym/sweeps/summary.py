@@ -33,14 +33,14 @@ def pooled(trainings: list[Score]) -> Score:
     return Score(samples, trainings[0].facts)
 
 
-def names(world: Setting, agent: Setting) -> dict[str, Any]:
+def names(world: Setting, agent: Setting) -> dict[str, object]:
     """Return the columns that say what a row is. A keyword whose name is taken gets its owner's as a prefix."""
     of_world = {f"world_{name}" if name in TAKEN else name: value for name, value in world.columns.items()}
     own = {f"agent_{name}" if name in TAKEN or name in of_world else name: it for name, it in agent.columns.items()}
     return {"world": world.label, **of_world, "agent": agent.label, **own}
 
 
-def measures(score: Score) -> dict[str, Any]:
+def measures(score: Score) -> dict[str, object]:
     row = {"method": score.facts["method"], "n": len(score.samples["return"])}
     for name in MEASURES:
         if name in score.samples:
@@ -50,7 +50,9 @@ def measures(score: Score) -> dict[str, Any]:
             row |= _columns(name, estimate)
     if (optimum := score.facts["optimum"]) is not None:
         row |= {"optimum": optimum, "gap": optimum - row["return"]}
-    return row | ({"timesteps": score.facts["timesteps"]} if "timesteps" in score.facts else {})
+    if "timesteps" in score.facts:
+        row["timesteps"] = score.facts["timesteps"]
+    return row
 
 
 def gains(score: Score, baseline: Score) -> dict[str, float]:
@@ -60,12 +62,15 @@ def gains(score: Score, baseline: Score) -> dict[str, float]:
         own, other = score.samples[measure], baseline.samples[measure]
         if score.facts.get("markets", 1) > 1:  # one of the two may have been run in only the first markets
             own, other = own[: len(other)], other[: len(own)]
-        if len(own) == len(other) > 1 or score is baseline:
-            difference = Estimate(0.0, 0.0, len(own)) if score is baseline else Estimate.of(own - other)
+        if score is baseline:
+            difference = Estimate(0.0, 0.0, len(own))
+        elif len(own) == len(other) > 1:
+            difference = Estimate.of(own - other)
         else:
             first, second = _estimate(own, score), _estimate(other, baseline)
             count = min((one.count for one in (first, second) if one.standard_error), default=1)
-            difference = Estimate(first.mean - second.mean, math.hypot(first[1], second[1]), count)
+            error = math.hypot(first.standard_error, second.standard_error)
+            difference = Estimate(first.mean - second.mean, error, count)
         row |= _columns(name, difference)
     return row
 

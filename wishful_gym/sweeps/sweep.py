@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Executor
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
@@ -29,13 +28,14 @@ class SweepError(RuntimeError):
     """Some cells failed. `table` holds all the others, and `failures` each failed cell's error."""
 
     def __init__(self, failures: dict[str, Exception], table: pd.DataFrame) -> None:
-        self.failures, self.table = failures, table
+        self.failures = failures
+        self.table = table
         lines = [f"  {cell}: {type(error).__name__}: {error}" for cell, error in list(failures.items())[:10]]
         super().__init__("\n".join([f"{len(failures)} cell(s) failed, and the others were kept:", *lines]))
 
 
 def sweep(
-    spec: PathLike | Mapping[str, Any] | None = None,
+    spec: PathLike | Mapping[str, object] | None = None,
     *,
     out: PathLike | None = None,
     executor: Executor | None = None,
@@ -43,7 +43,7 @@ def sweep(
     fresh: bool = False,
     samples: bool = False,
     progress: Callable[[float], None] | None = None,
-    **keys: Any,
+    **keys: object,
 ) -> pd.DataFrame:
     """Score every agent in every world, and return a row for each pair. Agents share worlds and luck.
 
@@ -56,9 +56,12 @@ def sweep(
         samples: add a column `samples` with each measure's value in each run, market or training.
         progress: is called with the fraction done.
     """
-    if checks.flag("reuse", reuse) & checks.flag("fresh", fresh):
+    reuse, fresh = checks.flag("reuse", reuse), checks.flag("fresh", fresh)
+    if reuse and fresh:
         raise ValueError("give reuse or fresh, not both")
-    plan = Plan(specs.parse({**(spec if isinstance(spec, Mapping) else spec_files.read(spec) if spec else {}), **keys}))
+    if not isinstance(spec, Mapping):
+        spec = spec_files.read(spec) if spec else {}
+    plan = Plan(specs.parse({**spec, **keys}))
     with ExitStack() as stack:
         stack.callback(worlds.forget_built)
         store = None if out is None else Store(Path(out), plan, reuse=reuse, fresh=fresh)
@@ -80,19 +83,32 @@ def sweep(
 
 def _cells(plan: Plan, is_logged: bool = False) -> Iterator[Cell]:
     """Yield cells world by world, baselines first, so that only their samples need be held."""
-    spec, baselines = plan.spec, set(plan.baselines.values())
+    spec = plan.spec
+    baselines = set(plan.baselines.values())
     agents = sorted(plan.agents, key=lambda agent: agent not in baselines)
     pictures = plan.cell_count <= MOST_CELLS_WITH_PICTURES
     named = titles(plan.worlds) | titles(agents)
     numeric = _numeric_hparams(plan) if is_logged else frozenset()
-    shared = spec.seed, spec.seeds, spec.runs, spec.episodes, spec.method
     for world in plan.worlds:
         trained = [algorithms.training_settings(it.kind, world.kind.id, it.keywords) for it in agents if it.is_trained]
         span = max((settings["total_timesteps"] for settings in trained), default=0)
         for agent in agents:
             for training in range(spec.seeds if agent.is_trained else 1):
-                title = f"{named[agent]}{f' seed={spec.seed + training}' * agent.is_trained} in {named[world]}"
-                yield Cell(world, agent, training, *shared, span, pictures, title, numeric)
+                which = f" seed={spec.seed + training}" if agent.is_trained else ""
+                yield Cell(
+                    world=world,
+                    agent=agent,
+                    training=training,
+                    seed=spec.seed,
+                    seeds=spec.seeds,
+                    runs=spec.runs,
+                    episodes=spec.episodes,
+                    method=spec.method,
+                    span=span,
+                    pictures=pictures,
+                    title=f"{named[agent]}{which} in {named[world]}",
+                    numeric_hparams=numeric,
+                )
 
 
 def _numeric_hparams(plan: Plan) -> frozenset[str]:
@@ -117,7 +133,7 @@ def _outcomes(
         yield pair
 
 
-def _as_stored(plan: Plan) -> dict[str, Any]:
+def _as_stored(plan: Plan) -> dict[str, object]:
     content = dict(plan.spec)
     return content | {key: [dict(entry) for entry in content[key]] for key in ("worlds", "agents")}
 

@@ -11,9 +11,11 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 import torch
+from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import KVWriter, Logger
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
 
 from wishful_gym.catalog import algorithms, lookup
 from wishful_gym.checks import Floats
@@ -29,14 +31,16 @@ from wishful_gym.sweeps.summary import Score
 from wishful_gym.sweeps.worlds import BuiltWorld
 from wishful_gym.wrappers import Env
 
-CHECKPOINTS, PICTURES = 40, 4
+CHECKPOINTS = 40
+PICTURES = 4
 
 
 def train_and_score(cell: Cell, built: BuiltWorld, log: Log, progress: Progress) -> Score:
     if isinstance(built.env, MDP):
         advice = "vary market_seed" if cell.world.markets else "give its members as worlds"
         raise ValueError(f"{lookup.agent_name(cell.agent.kind)} trains in one world, not in a batch: {advice}")
-    kind, settings = algorithms.algorithm_class(cell.agent.kind), cell.training_settings
+    kind = algorithms.algorithm_class(cell.agent.kind)
+    settings = cell.training_settings
     is_flat = training_envs.needs_flattening(kind, built.env.observation_space)
 
     def make_env() -> Env:
@@ -60,7 +64,7 @@ def train_and_score(cell: Cell, built: BuiltWorld, log: Log, progress: Progress)
     return Score(found.samples, found.facts | facts)
 
 
-def _score(model: Any, env: Env, cell: Cell, built: BuiltWorld) -> Score:
+def _score(model: BaseAlgorithm, env: Env, cell: Cell, built: BuiltWorld) -> Score:
     """Return one sample of each measure: its mean for this model."""
     samples: dict[str, Floats] = {}
     facts = {}
@@ -72,23 +76,25 @@ def _score(model: Any, env: Env, cell: Cell, built: BuiltWorld) -> Score:
         else:
             found, _ = measure(model, env, cell, built, 1, Log(None), deterministic)
         means = {name: np.array([Estimate.of(values).mean]) for name, values in found.samples.items()}
-        samples |= {"deterministic_return": means["return"]} if deterministic else means
+        if deterministic:
+            samples["deterministic_return"] = means["return"]
+        else:
+            samples |= means
     return Score(samples, facts | found.facts | {"method": f"trained, {found.facts['method']}"})
 
 
-def _train(kind: Any, envs: VecEnv, seed: int, settings: dict[str, Any], checkpoints: "_Checkpoints") -> Any:
+def _train(kind: type, envs: VecEnv, seed: int, settings: dict[str, Any], checkpoints: "_Checkpoints") -> BaseAlgorithm:
     taken = algorithms.algorithm_parameters(kind)
     ours = {"seed": seed, "device": "cpu", "stats_window_size": max(100, envs.num_envs)}
     keywords: dict[str, Any] = {name: value for name, value in ours.items() if name in taken}
     keywords |= {name: copy.deepcopy(value) for name, value in settings.items() if name not in algorithms.TRAINING}
     if settings["decay_learning_rate"]:
-        keywords["learning_rate"] = functools.partial(
-            _decayed, keywords.get("learning_rate", taken["learning_rate"].default)
-        )
+        first_rate = keywords.get("learning_rate", taken["learning_rate"].default)
+        keywords["learning_rate"] = functools.partial(_decayed, first_rate)
     if extractor := training_envs.LSTM_EXTRACTORS.get(settings["policy"]):
         keywords["policy_kwargs"] = {"features_extractor_class": extractor} | (keywords.get("policy_kwargs") or {})
     envs.action_space.seed(seed)
-    model = kind(settings["policy"], _ScaledRewards(envs, settings["reward_scale"]), **keywords)
+    model: BaseAlgorithm = kind(settings["policy"], _ScaledRewards(envs, settings["reward_scale"]), **keywords)
     # Env i gets seed + i, so without this the trainings of neighbouring seeds would share nearly all their luck.
     envs.seed(int(np.random.SeedSequence(seed).generate_state(1)[0]))
     model.set_logger(Logger(None, [_Forward(checkpoints.log)]))
@@ -121,10 +127,10 @@ class _ScaledRewards(VecEnvWrapper):
         super().__init__(envs)
         self.scale = scale
 
-    def reset(self) -> Any:
+    def reset(self) -> VecEnvObs:
         return self.venv.reset()
 
-    def step_wait(self) -> Any:
+    def step_wait(self) -> VecEnvStepReturn:
         observations, rewards, dones, infos = self.venv.step_wait()
         return observations, self.scale * rewards, dones, infos
 
@@ -135,7 +141,7 @@ class _Forward(KVWriter):
     def __init__(self, log: Log) -> None:
         self.log = log
 
-    def write(self, key_values: dict[str, Any], key_excluded: dict[str, tuple[str, ...]], step: int = 0) -> None:
+    def write(self, key_values: dict[str, object], key_excluded: dict[str, tuple[str, ...]], step: int = 0) -> None:
         for tag, value in key_values.items():
             if "tensorboard" not in key_excluded[tag] and isinstance(value, numbers.Real):
                 self.log.scalar(tag, float(value), step)
@@ -144,8 +150,13 @@ class _Forward(KVWriter):
 class _Checkpoints(BaseCallback):
     def __init__(self, cell: Cell, built: BuiltWorld, env: Env, log: Log, progress: Progress) -> None:
         super().__init__()
-        self.cell, self.built, self.env, self.log, self.progress = cell, built, env, log, progress
-        self.total, self.passed = 1, -1
+        self.cell = cell
+        self.built = built
+        self.env = env
+        self.log = log
+        self.progress = progress
+        self.total = 1  # steps of the whole training
+        self.passed = -1  # the latest checkpoint
 
     def _on_step(self) -> bool:
         reached = min(CHECKPOINTS, CHECKPOINTS * self.num_timesteps // self.total)

@@ -58,9 +58,12 @@ def needs_flattening(algorithm: type, space: gym.Space[object]) -> bool:
     """Whether the algorithm can read the observations only as one vector."""
     if isinstance(space, spaces.Dict):
         has_policy = any(name.startswith("MultiInput") for name in getattr(algorithm, "policy_aliases", ["MultiInput"]))
-        return not has_policy or any(
-            needs_flattening(object, it) or isinstance(it, spaces.Dict) for it in space.values()
-        )
+        return not has_policy or any(isinstance(it, spaces.Dict) or _is_unreadable(it) for it in space.values())
+    return _is_unreadable(space)
+
+
+def _is_unreadable(space: gym.Space[object]) -> bool:
+    """Whether it is a tuple, or counts from another number than 0."""
     return isinstance(space, spaces.Tuple) or bool(np.any(getattr(space, "start", 0)))
 
 
@@ -87,7 +90,12 @@ LSTM_EXTRACTORS = {"MlpLstmPolicy": _FlattenExtractor, "MultiInputLstmPolicy": _
 
 def policy_name(algorithm: type, space: gym.Space[object]) -> str:
     is_image = is_image_space(space) and sorted(space.shape or ())[1] >= SMALLEST_IMAGE
-    family = "MultiInput" if isinstance(space, spaces.Dict) else "Cnn" if is_image else "Mlp"
+    if isinstance(space, spaces.Dict):
+        family = "MultiInput"
+    elif is_image:
+        family = "Cnn"
+    else:
+        family = "Mlp"
     names: list[str] = list(getattr(algorithm, "policy_aliases", [f"{family}Policy"]))
     for name in names:
         if name.startswith(family):

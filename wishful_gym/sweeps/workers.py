@@ -81,7 +81,8 @@ class Packer:
                     pickled = cloudpickle.dumps(cell)
             except Exception:  # a module holds something like a lock or an open file, so the worker must import it
                 pickled = cloudpickle.dumps(cell)
-        _sent[identity := uuid.uuid4().hex] = cell
+        identity = uuid.uuid4().hex
+        _sent[identity] = cell
         workspaces = [it.workspace for it in (cell.world, cell.agent) if it.workspace and it.users_code]
         return Parcel(identity, pickled, workspaces or [self._beside_script], self._registrations)
 
@@ -106,7 +107,8 @@ def score_on_worker(packed: Cell | Parcel, logged: bool, sender: int) -> tuple[S
     if isinstance(packed, Parcel):
         # A thread takes the original, since unpickling a class in its own process would overwrite it.
         packed = _sent.get(packed.identity, packed)
-    if (parent := multiprocessing.parent_process()) and parent.pid == sender:  # a pool that the user made
+    parent = multiprocessing.parent_process()
+    if parent and parent.pid == sender:  # a pool that the user made
         _end_with_parent()
     with tempfile.TemporaryDirectory() as folder:
         log_folder = Path(folder) if logged else None
@@ -153,10 +155,11 @@ def _own_modules_by_value() -> Iterator[None]:
 def _pickled_error(error: Exception) -> bytes:
     """Pickle an error, or a stand-in of the same name. One that cannot be unpickled would break a whole pool."""
     trace = "".join(traceback.format_exception(error))
-    if type(error).__module__.partition(".")[0] in user_files.LIBRARIES | sys.stdlib_module_names - user_files.MAIN:
+    if user_files.is_never_own(type(error).__module__):
         with suppress(Exception):
             error.add_note(trace)
-            pickle.loads(pickled := pickle.dumps(error))
+            pickled = pickle.dumps(error)
+            pickle.loads(pickled)
             return pickled
     stand_in = type(type(error).__name__, (Exception,), {})(str(error))
     stand_in.add_note(trace)

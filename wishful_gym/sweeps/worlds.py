@@ -27,7 +27,7 @@ class BuiltWorld:
 
     def __init__(self, setting: Setting, seed: int) -> None:
         self.setting, self.seed = setting, seed
-        env: Any = batch_of(setting) or make_env(setting, seed)
+        env: Any = make(setting, seed)
         self.env: Env | MDP = env.task.sample(setting.markets) if setting.markets else env
         self.world = world_of(self.env)
 
@@ -64,6 +64,11 @@ def forget_built() -> None:
     _held.latest = None
 
 
+def make(setting: Setting, seed: int) -> Env | MDP:
+    """Return the batch of MDPs that the world is, or else a new env."""
+    return _batch_of(setting) or make_env(setting, seed)
+
+
 def make_env(setting: Setting, seed: int) -> Env:
     """Make one env. What it draws from the global generators while it is made depends on the seed alone."""
     if is_ours(setting):
@@ -78,23 +83,27 @@ def make_env(setting: Setting, seed: int) -> Env:
 def with_wrappers_loaded(spec: EnvSpec) -> tuple[EnvSpec, tuple[Callable[..., Env], ...]]:
     """Take the wrappers out of a registration if any is the user's, since a worker may not find it by its name."""
     wrappers: list[functools.partial[Any]] = [
-        functools.partial(load_env_creator(it.entry_point), **it.kwargs or {}) for it in spec.additional_wrappers
+        functools.partial(load_env_creator(it.entry_point), **(it.kwargs or {})) for it in spec.additional_wrappers
     ]
     if all(user_files.is_library(wrapper.func) for wrapper in wrappers):
         return spec, ()
     return replace(spec, additional_wrappers=()), tuple(wrappers)
 
 
-def batch_of(setting: Setting) -> MDP | None:
+def _batch_of(setting: Setting) -> MDP | None:
     """Return the batch of MDPs that `Tabular-v0` is given, if it is given one. No single env can hold it."""
     keywords = setting.kind.kwargs | setting.keywords
     if setting.kind.entry_point is not envs.TabularEnv or setting.kind.additional_wrappers or setting.wrappers:
         return None
-    mdp = MDP.from_dict(keywords["mdp"]) if isinstance(keywords.get("mdp"), Mapping) else keywords.get("mdp")
+    mdp = keywords.get("mdp")
+    if isinstance(mdp, Mapping):
+        mdp = MDP.from_dict(mdp)
     if not (isinstance(mdp, MDP) and mdp.batch_shape):
         return None
     limit = keywords.get("max_episode_steps") or setting.kind.max_episode_steps
-    return mdp if limit in (None, -1) else mdp.lasting(min(checks.whole("max_episode_steps", limit, 1), mdp.steps))
+    if limit in (None, -1):  # Gymnasium spells "no limit" both ways
+        return mdp
+    return mdp.lasting(min(checks.whole("max_episode_steps", limit, 1), mdp.steps))
 
 
 def seed_env(env: Env, seed: int) -> None:

@@ -21,8 +21,12 @@ _IMMATERIAL = {"reward_unit", "jobs", "steps"}
 def settings(name: str, env_id: str) -> dict[str, Any]:
     """Return an algorithm's tuned settings for a world, as `wg.sweep` takes them. Empty if it has none."""
     tuned = tomllib.loads((resources.files(__name__) / "settings.toml").read_text(encoding="utf-8"))
-    family: dict[str, Any] = next((it for it in tuned.values() if env_id.rpartition(":")[2] in it["worlds"]), {})
-    return dict(family.get(_algorithm(name), {}))
+    algorithm = _algorithm(name)
+    _, _, bare_id = env_id.rpartition(":")
+    for family in tuned.values():
+        if bare_id in family["worlds"]:
+            return dict(family.get(algorithm, {}))
+    return {}
 
 
 def load(

@@ -18,8 +18,10 @@ from wishful_gym.papers.belavkin2005.experiments import (
 )
 from wishful_gym.papers.claims import EXACT_MARGIN, Claims, Comparison, Comparisons, ahead, behind
 
-SIMILAR, DOUBLE = 1.15, 1.7
-PATTERNED, RANDOM_RULES = ("poor", "rich"), (RANDOM_UTILITY, RANDOM_ACTION)
+SIMILAR = 1.15
+DOUBLE = 1.7
+PATTERNED = ("poor", "rich")
+RANDOM_RULES = (RANDOM_UTILITY, RANDOM_ACTION)
 LOW_AND_MEDIUM = [rate for rate in RATES if rate <= 0.1]
 
 

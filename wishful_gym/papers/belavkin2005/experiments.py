@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Self
 
 import gymnasium as gym
 import pandas as pd
@@ -22,7 +22,8 @@ RULES: dict[str, type[ChoiceRule]] = {
     RANDOM_UTILITY: RandomUtility,
     RANDOM_ACTION: RandomAction,
 }
-PATTERNS, MEMORIES = ("random", "poor", "rich"), ("states", "binary")
+PATTERNS = ("random", "poor", "rich")
+MEMORIES = ("states", "binary")
 RATES = (0.01, 0.02, 0.05, 0.1, 0.3, 0.5, 0.9, 1.0)
 LOTTERIES = {"gains": ALLAIS, "losses": [[(-payoff, odds) for payoff, odds in lottery] for lottery in ALLAIS]}
 SURE = 1
@@ -34,7 +35,7 @@ class Results:
     """Every experiment under one reading of the paper."""
 
     def __init__(self, prior: float, persist: bool, runs: int, seed: int, progress: Callable[[float], None]) -> None:
-        agents: list[dict[str, Any]] = [
+        agents: list[dict[str, object]] = [
             {"name": kind, "label": rule, "prior": prior, "vary": {"memory": MEMORIES}} for rule, kind in RULES.items()
         ]
         table = sweep(
@@ -69,7 +70,8 @@ def allais(prior: float, runs: int, seed: int) -> pd.DataFrame:
         for rule, kind in RULES.items():
             rows.append((frame, rule, "described", "utilities", kind.on_described(lotteries)[SURE], 0.0))
             # Among losses nothing is a success, so binary memory has nothing to count.
-            for memory in ("utilities", "binary") if frame == "gains" else ("utilities",):
+            memories = ["utilities", "binary"] if frame == "gains" else ["utilities"]
+            for memory in memories:
                 result = simulate(kind(env, memory=memory, prior=prior), env, runs=runs, seed=seed, record=True)
                 assert result.recorded is not None
                 sure = Estimate.of((result.recorded["action"][:, 0, 500:] == SURE).mean(axis=1))

@@ -18,7 +18,8 @@ READINGS = {
     "prior 1": (1.0, True),
     "rewards that vanish": (0.1, False),
 }
-RUNS, QUICK_RUNS = [1000, 300, 300, 300], [30] * 4  # for each reading
+RUNS = [1000, 300, 300, 300]  # for each reading
+QUICK_RUNS = [30, 30, 30, 30]
 LABELS = {
     "rate": "rewards dropped per step",
     "share": "share of rewards collected",
@@ -43,10 +44,10 @@ def study(seed: int, quick: bool, progress: Callable[[float], None]) -> Study:
     verdicts = {reading: score(CLAIMS, found) for reading, found in results.items()}
     on_equal_runs = {reading: score(CLAIMS, found.first_runs(min(runs))) for reading, found in results.items()}
     method = (
-        "An agent walks a line of five cells on which rewards drop, and learns by counting outcomes. Each cell of"
+        "An agent walks a line of five cells on which rewards drop, and learns by counting outcomes. Each row of"
         f" the table is {runs[0]:,} runs of 1,000 steps, and all agents meet the same luck. Our reading starts every"
         " count at a prior of 0.1, which we chose because it matches the paper's text, and lets uncollected rewards"
-        f" stay. Every claim is also scored, on {runs[1]:,} runs a cell, at priors 0 and 1 and with vanishing rewards."
+        f" stay. Every claim is also scored, on {runs[1]:,} runs a row, at priors 0 and 1 and with vanishing rewards."
         " Where that is fewer runs, a small lead may be missed, and a verdict may change for that reason alone."
     )
     curves = ours.table.assign(rewards_per_1000_steps=(1000 * ours.table["rate"]).round().astype(int))

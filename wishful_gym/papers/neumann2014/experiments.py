@@ -1,7 +1,7 @@
 """Simulations 1 to 4, evaluated exactly."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -27,6 +27,11 @@ class Panel(NamedTuple):
     simulation: int
     salaries: str | None = None
     alpha: float | None = None
+
+    @property
+    def varied(self) -> str:
+        """The planner's keyword that names an agent."""
+        return "beliefs" if self.simulation < 3 else "bias"
 
     @property
     def agents(self) -> tuple[str | int, ...]:
@@ -60,10 +65,14 @@ class Results:
         self.other_plans = pd.DataFrame()
         """The table of the same reading with the other kind of plan."""
         self._shares: dict[tuple[Panel, str | int, int], Floats] = {}
-        tables, waiting, stop = {}, iter(PANELS), np.zeros(1)
+        tables = {}
+        waiting = iter(PANELS)  # shared by the threads
+        stop = np.zeros(1)  # set on Ctrl-C or an error
 
         def take_panels(*_: int) -> None:
-            while not stop[0] and (panel := next(waiting, None)):
+            for panel in waiting:
+                if stop[0]:
+                    return
                 tables[panel] = self._run(panel, _world(panel, start, markets, seed))
                 after_panel()
 
@@ -78,21 +87,21 @@ class Results:
     def gain(self, panel: Panel, agent: str | int, horizon: int) -> Floats:
         return self.share(panel, agent, horizon) - self.share(panel, panel.realist, horizon)
 
-    def _run(self, panel: Panel, world: dict[str, Any]) -> pd.DataFrame:
+    def _run(self, panel: Panel, world: dict[str, object]) -> pd.DataFrame:
         table = sweep(worlds=world, agents=planners(panel, replan=self.replan), samples=True)
-        agents = table["beliefs" if panel.simulation < 3 else "bias"]
+        agents = table[panel.varied]
         for agent, horizon, samples in zip(agents, table["horizon"], table["samples"], strict=True):
             self._shares[panel, agent, horizon] = samples["share"]
         gains = {"gain": table["share_gain"], "gain_se": table["share_gain_se"]}
         return table.assign(**panel._asdict(), **gains).dropna(axis=1, how="all")
 
 
-def planners(panel: Panel, **keywords: Any) -> dict[str, Any]:
-    vary = {"beliefs" if panel.simulation < 3 else "bias": panel.agents, "horizon": HORIZONS}
+def planners(panel: Panel, **keywords: object) -> dict[str, object]:
+    vary = {panel.varied: panel.agents, "horizon": HORIZONS}
     return {"name": "Planner", "slip": SLIP, "vary": vary, **keywords}
 
 
-def _world(panel: Panel, start: str, markets: int, seed: int) -> dict[str, Any]:
+def _world(panel: Panel, start: str, markets: int, seed: int) -> dict[str, object]:
     if panel.simulation == 1:
         return {"id": "JobMarket-v0", "start": start}
     return {

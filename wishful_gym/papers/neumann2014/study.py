@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Callable
-from typing import Any
 
 import pandas as pd
 from matplotlib.figure import Figure
@@ -22,7 +21,7 @@ READINGS = {
     ("uniform", "receding"): "a uniform start and receding plans",
 }
 LABELS = {"horizon": "planning horizon (years)", "share": "share of possible earnings", "agent": ""}
-COLOURS: dict[tuple[str, ...], dict[str, Any]] = {
+COLOURS: dict[tuple[str, ...], dict[str, object]] = {
     ("realistic", "bias 0"): {"color": "#000000", "marker": "o", "zorder": 3},
     ("optimistic", "bias 1"): {"color": "#e69f00", "marker": "^"},
     ("highly optimistic", "bias 5"): {"color": "#d55e00", "marker": "D"},
@@ -59,7 +58,7 @@ def study(seed: int, quick: bool, progress: Callable[[float], None]) -> Study:
         "A worker keeps or quits a job for 40 years, planning only a few years ahead on beliefs that may be wrong."
         " A bias above 0 is optimism. The lower alpha is, the fewer jobs quitting is likely to lead to."
         f" Every share is an exact expectation; Simulations 2 to 4 average it over {markets:,} sampled markets that"
-        f" all agents share. Simulation 1 was also sampled, {episodes:,} episodes a cell, and the largest difference"
+        f" all agents share. Simulation 1 was also sampled, {episodes:,} episodes a row, and the largest difference"
         f" from the exact value is {errors.abs().max():.1f}"
         " standard errors. Our reading starts the worker unemployed, which we chose because it matches the paper's"
         " text, and carries out each plan before making the next. Every claim is also scored from a uniformly drawn"

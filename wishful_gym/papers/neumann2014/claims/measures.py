@@ -6,7 +6,9 @@ from wishful_gym.checks import Floats
 from wishful_gym.papers.claims import Comparison, ahead, behind, is_ahead, lead
 from wishful_gym.papers.neumann2014.experiments import HORIZONS, PANELS, Panel, Results
 
-SMALL, LONG, PLANNING = (2, 4, 5), (20, 40), HORIZONS[1:]
+SMALL = (2, 4, 5)
+LONG = (20, 40)
+PLANNING = HORIZONS[1:]  # the horizons at which beliefs matter
 RESOLUTION = 0.01  # of share: about what the paper's figures can show
 
 
