@@ -8,11 +8,12 @@ import gymnasium as gym
 import numpy as np
 import pandas as pd
 import pytest
+from own_worlds import Regretful, Reversal
 from plain import COMMAND
 from typer.testing import CliRunner
 
 import wishful_gym as wg
-from wishful_gym.agents import Agent, BasePlanner, Learner, feature, feedback, parameter, softmax, table
+from wishful_gym.agents import Agent, BasePlanner
 from wishful_gym.cli import app
 from wishful_gym.envs.sb3 import TaskVecEnv
 from wishful_gym.sweeps.spec import SpecError
@@ -41,44 +42,6 @@ class First:
     def act(self, observation):
         return 0
 """
-
-
-class Reversal(wg.Task):
-    """Two arms with prizes on show. Now and then the likelier arm changes."""
-
-    states, actions = 1, 2
-    steps: int = parameter(200, 1, whole=True)
-    hazard: float = parameter(0.05, 0, 1)
-    better: np.ndarray = table(1)
-    prize: np.ndarray = feature("actions")
-    paid: np.ndarray = feedback("actions")
-
-    def begin(self, rng):
-        self.better[0] = rng.integers(2)
-        self.prize[:] = 1.0
-        return 0
-
-    def move(self, state, action, rng):
-        for arm in range(2):
-            self.paid[arm] = self.prize[arm] * (rng.random() < (0.8 if arm == self.better[0] else 0.2))
-            self.prize[arm] = rng.normal(1.0, 0.2)
-        if rng.random() < self.hazard:
-            self.better[0] = 1 - self.better[0]
-        return 0, self.paid[action], False
-
-
-class Regretful(Learner):
-    rate: float = parameter(0.3, 0, 1)
-    odds: np.ndarray = table("actions")
-    prize: np.ndarray = feature("actions")
-    paid: np.ndarray = feedback("actions")
-
-    def probabilities(self, state, out):
-        out[:] = self.odds * self.prize
-        softmax(out, 0.2)
-
-    def update(self, state, action, reward, next_state, terminated):
-        self.odds[:] += self.rate * ((self.paid > 0) - self.odds)
 
 
 class Whimsical(BasePlanner):
