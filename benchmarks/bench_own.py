@@ -54,6 +54,19 @@ class Regretful(Learner):
         self.odds[:] += self.rate * ((self.paid > 0) - self.odds)
 
 
+class RegretfulInLoops(Regretful):
+    """The same rule without array expressions, for each of which Numba allocates memory."""
+
+    def probabilities(self, state, out):
+        for arm in range(self.actions):
+            out[arm] = self.odds[arm] * self.prize[arm]
+        softmax(out, 0.2)
+
+    def update(self, state, action, reward, next_state, terminated):
+        for arm in range(self.actions):
+            self.odds[arm] += self.rate * ((self.paid[arm] > 0) - self.odds[arm])
+
+
 @jax.jit
 def lives_in_jax(key):
     """Step all runs together. Runs lie along the last axis, and each step draws its numbers in two calls."""
@@ -77,12 +90,9 @@ def lives_in_jax(key):
 
 def main():
     env = gym.make("Reversal-v0", steps=STEPS)
-    agent = Regretful(env)
-
-    def ours():
-        return wg.simulate(agent, env, runs=RUNS).returns
-
     with jax.enable_x64():
         peer = {"JAX, jit and scan, float64": lambda: np.asarray(lives_in_jax(jax.random.key(0)))}
-        race(f"{RUNS:,} lives of `Regretful` in `Reversal`", ours, peer, 2, same_mean)
+        for agent in (Regretful(env), RegretfulInLoops(env)):
+            name = f"{RUNS:,} lives of `{type(agent).__name__}` in `Reversal`"
+            race(name, lambda agent=agent: wg.simulate(agent, env, runs=RUNS).returns, peer, 2, same_mean)
     vector_steps(["Reversal-v0"], targets=(3, 3, 2, 2))

@@ -32,8 +32,8 @@ for _id, _place in WORLDS.items():
 if TYPE_CHECKING:
     from wishful_gym import agents as agents
     from wishful_gym import zoo as zoo
+    from wishful_gym.agents.beliefs import biased as biased
     from wishful_gym.agents.bridge.tabulating import as_policy as as_policy
-    from wishful_gym.agents.planners.beliefs import biased as biased
     from wishful_gym.contracts.agent import check_agent as check_agent
     from wishful_gym.contracts.world import check_world as check_world
     from wishful_gym.envs.registration import register as register
@@ -64,7 +64,7 @@ _HOMES = {
     "register": "envs.registration",
     "check_world": "contracts.world",
     "check_agent": "contracts.agent",
-    "biased": "agents.planners.beliefs",
+    "biased": "agents.beliefs",
     "solve": "mdp.induction",
     "sample_job_markets": "worlds.sampled_job_market",
     "expected_return": "simulation.exact",

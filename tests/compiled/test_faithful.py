@@ -259,3 +259,15 @@ def test_a_damaged_cache_is_made_again(tmp_path):
         file.write_bytes(b"")
         assert python(code, NUMBA_CACHE_DIR=str(tmp_path)) == expected
         assert file.stat().st_size
+
+
+def test_a_method_does_not_hide_a_field_of_the_same_name_from_other_kernels():
+    class Keyed(Learner):
+        def key(self):  # as a field of the simulator's own `Job` is named
+            return 1 / self.actions
+
+        def probabilities(self, state, out):
+            out[:] = self.key()
+
+    env = gym.make("Lottery-v0")
+    assert wg.simulate(Keyed(env), env, runs=2).compiled

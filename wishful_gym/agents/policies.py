@@ -80,7 +80,7 @@ class PolicyAgent(Agent):
 
         There is one time only if the policy does not change.
         """
-        times, models = len(self.policy.pages), self.policy.choices.shape[-1]
+        times, models = len(self.policy.rule_at_time), self.policy.choices.shape[-1]
         checks.fits_in_memory("the policy as a table", 32 * times * self.states * self.actions * models)
         found = self.policy.probabilities(np.arange(times)[:, None], np.arange(self.states))
         return np.moveaxis(found, -1, 0) if self.policy.batched else found[..., 0]

@@ -101,13 +101,14 @@ def _method(name: str, source: Source) -> Function:
 
 def _define(name: str, signature_from: Function | None) -> None:
     def find(record: Any, *arguments: Any) -> Function | None:
-        return _methods.get(record.instance_class, {}).get(name)
+        return _methods.get(getattr(record, "instance_class", tuple), {}).get(name)
 
     @functools.wraps(signature_from or find)
     def with_signature(record: Any, *arguments: Any, **keywords: Any) -> Function | None:
         return find(record)
 
-    extending.overload_method(types.BaseNamedTuple, name, jit_options=_OPTIONS, strict=False)(with_signature)
+    # On tuples in general, so that a named tuple's own field of this name is found first.
+    extending.overload_method(types.BaseTuple, name, jit_options=_OPTIONS, strict=False)(with_signature)
 
 
 @extending.intrinsic  # type: ignore[untyped-decorator]

@@ -25,24 +25,24 @@ def action_type(actions: int) -> type[np.integer[Any]]:
 
 @dataclass(frozen=True, eq=False)
 class Policy(Immutable):
-    """At time t the agent means to follow `choices[pages[t]]`, and slips with probability `slip`.
+    """At time t the agent means to follow `choices[rule_at_time[t]]`, and slips with probability `slip`.
 
-    `choices` holds actions, shape (pages, states, models), or their probabilities, shape (pages, actions,
+    `choices` holds actions, shape (rules, states, models), or their probabilities, shape (rules, actions,
     states, models). An axis of states or models with one entry stands for all, and so does a single time.
     """
 
     choices: Any
-    pages: Ints
+    rule_at_time: Ints
     actions: int
     slip: float
     timed: bool = True
     batched: bool = False
 
     def __post_init__(self) -> None:
-        read_only(self.choices)  # planners share their pages
+        read_only(self.choices)  # planners share their rules
 
-    def page_by_time(self, steps: int) -> Ints:
-        return self.pages[np.arange(steps) % len(self.pages)]
+    def rules_over(self, steps: int) -> Ints:
+        return self.rule_at_time[np.arange(steps) % len(self.rule_at_time)]
 
     def probabilities(self, times: Any, states: Any) -> Floats:
         """Return action probabilities at these times and states, shape (..., actions, models)."""
@@ -50,7 +50,7 @@ class Policy(Immutable):
 
     def meant(self, times: Any, states: Any) -> Floats:
         """Return the same before slips."""
-        meant = self.choices[self.pages[times % len(self.pages)], ..., states % self.choices.shape[-2], :]
+        meant = self.choices[self.rule_at_time[times % len(self.rule_at_time)], ..., states % self.choices.shape[-2], :]
         if self.choices.ndim == 3:
             meant = meant[..., None, :] == np.arange(self.actions)[:, None]
         return np.array(meant, np.float64)
@@ -69,7 +69,7 @@ def evaluate(mdp: MDP, policy: Policy) -> Floats:
     never = slipped(0.0, policy.slip, mdp.actions)
     always = slipped(1.0, policy.slip, mdp.actions)
     flat = choices.reshape(len(choices), -1, values[0].size)
-    rule = (flat, choices.ndim == 3, policy.page_by_time(mdp.steps), never, always - never)
+    rule = (flat, choices.ndim == 3, policy.rules_over(mdp.steps), never, always - never)
     back_up(mdp, follow_the_policy, rule, values, mdp.steps, 1.0)
     return np.asarray(values[0])
 
@@ -78,9 +78,9 @@ def follow_the_policy(
     rule: tuple[Floats, bool, Ints, float, float], values: Floats, t: int, entry: int, lanes: int, out: Floats
 ) -> None:
     """Settle each entry by the mean of its action values. After slips, a probability p is floor + scale * p."""
-    choices, as_actions, pages, floor, scale = rule
+    choices, as_actions, rule_at_time, floor, scale = rule
     for action in range(len(values)):
-        meant = choices[pages[t], 0 if as_actions else action, entry:]
+        meant = choices[rule_at_time[t], 0 if as_actions else action, entry:]
         for lane in range(lanes):
             if as_actions:
                 probability = floor + scale if meant[lane] == action else floor

@@ -37,7 +37,7 @@ class Follower(Learner):
         self.is_plan, self.slip = choices.ndim == 3, self.policy.slip
         self.planned = choices.ravel() if self.is_plan else np.zeros(0, np.int8)
         self.meant = np.zeros((0, 0)) if self.is_plan else np.moveaxis(choices, 1, -1).reshape(-1, self.actions)
-        self.first_lines = self.policy.page_by_time(self.steps).astype(np.int64) * states * members
+        self.first_lines = self.policy.rules_over(self.steps).astype(np.int64) * states * members
         self.strides = (members if states > 1 else 0, 1 if members > 1 else 0)
         self.stray = float(slipped(0.0, self.slip, self.actions))
         self.per_stray = 1 / max(self.stray, 1e-300)

@@ -96,6 +96,8 @@ class Career(TableTask):
 
     published = ("salaries",)
 
+    step_name = "year"
+
     def work_in(self, market: MDP) -> None:
         self.salaries: ArrayLike = np.asarray(market.salaries)
         self.follow(market, metrics={"earned": np.outer(self.salaries, PAY)})

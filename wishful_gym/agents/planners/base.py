@@ -1,12 +1,12 @@
 """The base of planners: what they believe, and how a plan becomes a policy."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wishful_gym.agents.planners.beliefs import MAX_BIAS, believed_mdp
+from wishful_gym.agents.beliefs import MAX_BIAS, believed_mdp
 from wishful_gym.agents.policies import PolicyAgent, policy_from
 from wishful_gym.fields import constant, parameter, slip_range
 from wishful_gym.mdp.model import MDP
@@ -28,6 +28,8 @@ class BasePlanner(PolicyAgent):
     zero_salary: float = parameter(0.5, 0, 1, free=False)
     slip: float = parameter(0.0, 0, 1, fit_range=slip_range)
     believed: MDP = constant()
+    unbiased: ClassVar[dict[str, object]] = {"bias": 0, "beliefs": "realistic"}
+    """The keywords that are biases, each with the value that means none. Sweeps measure gains from these."""
 
     def plan(self) -> ArrayLike:
         """Return what to do in `self.mdp`, in any of the shapes that `FixedPolicy` takes. Draw from `self.rng`.
@@ -51,7 +53,7 @@ class BasePlanner(PolicyAgent):
         if len({member.choices.shape for member in members}) > 1:
             raise ValueError(f"{type(self).__name__}.plan must return the same shape for every member of a batch")
         choices = np.concatenate([member.choices for member in members], axis=-1)
-        return Policy(choices, first.pages, self.actions, self.slip, first.timed, batched=True)
+        return Policy(choices, first.rule_at_time, self.actions, self.slip, first.timed, batched=True)
 
     def remembered(self) -> dict[str, Any]:
         """Return its plan too, if it is a user's: that may have been drawn at random, and so cannot be made again."""

@@ -1,6 +1,6 @@
 """An agent that plans a few steps ahead, in a world that it may have wrong."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -42,22 +42,26 @@ class Planner(BasePlanner):
     discount: float = parameter(1.0, 0, 1, free=False)
     leaf: str | ArrayLike | None = None
     temperature: float = parameter(0.0, 0, np.inf, fit_range=(0.001, 100), free=False, scale="log", in_rewards=True)
+    unbiased: ClassVar[dict[str, object]] = {"bias": 0, "value_bias": 0, "beliefs": "realistic"}
+    plotted_along = "horizon"  # by a sweep that varies it
 
     def make_policy(self) -> Policy:
-        choices, pages = self._plan(keep_action_values=self.temperature > 0)
+        choices, rule_at_time = self._plan(keep_action_values=self.temperature > 0)
         if self.temperature:
             with np.errstate(over="ignore"):
                 weights = np.exp((choices - choices.max(axis=1, keepdims=True)) / self.temperature)
             choices = weights / weights.sum(axis=1, keepdims=True)
-        return Policy(choices, pages.astype(np.uint32), self.actions, self.slip, batched=bool(self.mdp.batch_shape))
+        return Policy(
+            choices, rule_at_time.astype(np.uint32), self.actions, self.slip, batched=bool(self.mdp.batch_shape)
+        )
 
     def action_values(self) -> Floats:
         """Return what the agent takes each action to be worth: (steps, states, actions) after any batch axis."""
-        values, pages = self._plan(keep_action_values=True)
-        return np.asarray(self.mdp.batch_first(values[pages].swapaxes(1, 2)))
+        values, rule_at_time = self._plan(keep_action_values=True)
+        return np.asarray(self.mdp.batch_first(values[rule_at_time].swapaxes(1, 2)))
 
     def _plan(self, keep_action_values: bool) -> tuple[Any, Any]:
-        """Return pages of best actions, or of action values, and the page that holds at each time."""
+        """Return decision rules, as best actions or as action values, and the one that holds at each time."""
         mdp, times = self.mdp, np.arange(self.mdp.steps)
         horizon = min(self.horizon or mdp.steps, mdp.steps)
         starts = times - times % horizon if self.replan == "block" else times
@@ -81,11 +85,11 @@ class Planner(BasePlanner):
             )
         page_size = mdp.states * mdp.outcomes.models * (32 * mdp.actions if keep_action_values else 8)
         checks.fits_in_memory(f"a plan for each step of {mdp}", mdp.steps * page_size)
-        pages = [
+        rules = [
             plan(int(end - first), leaf(int(end)))[:count].copy()
             for end, first, count in zip(distinct_ends, firsts, counts, strict=True)
         ]
-        return np.concatenate(pages), times
+        return np.concatenate(rules), times
 
     def _leaf(self) -> Any:
         """Return the value of the state where a plan ends, as a function of the time if it depends on it."""
