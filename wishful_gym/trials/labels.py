@@ -1,67 +1,104 @@
-"""What the labels in a trial file mean: which choices are missed trials, and each state's and action's number."""
+"""Which number each action and each state has. Labels alone decide that, never how often one occurs."""
 
+import re
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from wishful_gym import checks
 from wishful_gym.checks import Ints
-from wishful_gym.trials.reading import Sheet, by_value, canonical
+from wishful_gym.trials import spelling
+from wishful_gym.trials.sheet import Labels, Sheet, listed, present, short
 
-USUAL_CODES = {"none", "timeout", "miss", "missed", "no response", ".", "-", "-1", "99", "-99", "999", "-999"}
+MISSED_WORDS = {"none", "timeout", "miss", "missed", "no response", "noresponse", ".", "-", "?"}
+SETTLE = "Name a missed trial's code with --missing, or list the choices that there were with --actions"
+MOST_ACTIONS = 1_000
 
-
-def without_missed(column: "pd.Series[str]", codes: Sequence[Any]) -> "pd.Series[str]":
-    listed = [canonical(str(code)) for code in (codes if np.ndim(codes) else [codes])]
-    return column.mask(by_value(column, canonical).isin(listed), "")
-
-
-def refuse_stray_choices(sheet: Sheet, choices: "pd.Series[str]", rewards: "pd.Series[str] | None") -> None:
-    """Refuse a label that may be no action at all, since one more action would change every score."""
-    labels = by_value(choices, canonical)
-    counts = labels[labels != ""].value_counts()
-    is_number = pd.to_numeric(counts.index.to_series(), errors="coerce").abs() < np.inf
-    paid = set(labels) if rewards is None else set(labels[~by_value(rewards, canonical).isin(["", "0"])])
-    for label in counts.index[::-1] if len(counts) > 2 else ():
-        is_rare_and_unpaid = label not in paid and counts[label] < counts.drop(label).min() / 4
-        is_odd_one_out = not is_number[label] and is_number.sum() > 1
-        if is_rare_and_unpaid or is_odd_one_out or label in USUAL_CODES:
-            advice = "If it marks a missed trial, name it with --missing. If it is an action, say so with --missing ''"
-            sheet.refuse(labels == label, f"the choice {{}} does not look like the others. {advice}", choices)
+Numbering = tuple[dict[str, int], list[str]]  # each label's number, and each number's name
 
 
-def options_within_states(states: Ints, actions: Ints, names: list[str]) -> tuple[Ints, list[str]]:
-    """Where each condition offers options of its own, number the actions within it. Missed ones stay at -1."""
-    offered = pd.Series(actions[actions >= 0]).groupby(states[actions >= 0]).unique()
-    menus = sorted({tuple(sorted(menu)) for menu in offered})
-    if len(menus) == 1 or sum(map(len, menus)) > len(names) or len(menus) == len(names):
-        return actions, names
-    if len(set(map(len, menus))) > 1:
-        shown = " and ".join("/".join(names[action] for action in menu) for menu in menus[:4])
-        raise ValueError(f"the conditions offer different options ({shown}): number them 1, 2... within each")
-    position = np.full(len(names) + 1, -1)
-    position[np.array(menus)] = np.arange(len(menus[0]))
-    return position[actions], ["/".join(names[action] for action in column) for column in zip(*menus, strict=True)]
+def numbers_of(sheet: Sheet, labels: Labels, numbering: Numbering, role: str) -> Ints:
+    """Return each row's number, refusing a label that has none."""
+    number_of = numbering[0]
+    numbers: Ints = np.array([number_of.get(label, -1) for label in labels.categories], np.int64)[labels.codes]
+    if (numbers < 0).any():
+        label = short(labels[int(np.argmax(numbers < 0))])
+        near = checks.nearest(label, list(number_of))
+        hint = f"; did you mean {near!r}?" if near else "."
+        advice = f"The {role}s are {listed(number_of, 12)}. If it marks a missed trial, name it with --missing"
+        problem = f"unknown {role} {label!r}{hint} {advice}" if label else f"the {role} is empty"
+        sheet.refuse(labels.codes == labels.codes[np.argmax(numbers < 0)], problem)
+    return numbers
 
 
-def numbered(
-    sheet: Sheet, column: "pd.Series[str]", role: str, names: Sequence[str] | None, count_from: int | None
-) -> tuple[Ints, list[str]]:
-    """Return each cell's number, -1 where it is empty, and the name of each number."""
-    labels = by_value(column, canonical)
-    present = sorted(set(labels) - {""}, key=lambda label: (len(label) if label.isdecimal() else 0, label))
-    number_of = {canonical(name): number for number, name in enumerate(names or present)}
-    if names and present and all(label.isdecimal() for label in present) and not set(present) <= number_of.keys():
-        if count_from is None and "0" not in present and str(len(names)) not in present:
+def as_declared(declared: Sequence[str], role: str, names: Sequence[str] | None) -> Numbering:
+    """Number labels in the order given. They stand for the world's `names`, if there is a world."""
+    labels = [spelling.label(label) for label in declared]
+    if len(set(labels)) < len(labels):
+        raise ValueError(f"{role}s lists a label twice: {listed(declared)}")
+    if names is not None and len(names) != len(labels):
+        raise ValueError(f"{role}s lists {len(labels)} labels, but the world has {len(names)}: {listed(names, 12)}")
+    number_of = {label: number for number, label in enumerate(labels)}
+    return number_of, list(names or (label or "no-go" for label in labels))
+
+
+def as_in_world(labels: list[str], role: str, names: Sequence[str], count_from: int | None) -> Numbering:
+    """Take labels as the world's names, or as its numbers from 0 or from 1."""
+    number_of = {spelling.label(name): number for number, name in enumerate(names)}
+    if set(labels) <= number_of.keys() or not all(label.isdecimal() for label in labels):
+        return number_of, list(names)
+    if count_from is None and "0" not in labels and str(len(names)) not in labels:
+        raise ValueError(f"the {role}s {listed(labels, 12)} could count from 0 or from 1: say which with --count-from")
+    if count_from is None and "0" in labels and str(len(names)) in labels:
+        advice = SETTLE if role == "action" else "List them with --states"
+        raise ValueError(f"the {role}s run from 0 to {len(names)}, but the world has only {len(names)}. {advice}")
+    first = int("0" not in labels) if count_from is None else count_from
+    return {str(first + number): number for number in range(len(names))}, list(names)
+
+
+def as_sorted(labels: list[str]) -> Numbering:
+    return {label: number for number, label in enumerate(labels)}, labels
+
+
+def states_as_found(labels: list[str], count_from: int | None) -> Numbering:
+    """Numbered states keep their numbers, even if one never occurs. Other labels are sorted."""
+    matches = [re.fullmatch(r"(state )?(\d{1,3})", label) for label in labels]
+    prefixes = {match[1] or "" for match in matches if match}
+    if not all(matches) or len(prefixes) != 1:
+        return as_sorted(labels)
+    numbers, prefix = [int(match[2]) for match in matches if match], prefixes.pop()
+    first = int(0 not in numbers and not prefix) if count_from is None else count_from
+    return as_sorted([f"{prefix}{number}" for number in range(first, max(numbers) + 1)])
+
+
+def actions_as_found(sheet: Sheet, choices: Labels, codes_are_known: bool) -> Numbering:
+    """Number the choices that were made, unless one may be no action, or an action may never have been chosen."""
+    labels = present(choices)
+    if len(labels) < 2:
+        raise ValueError(f"every choice is {short(labels[0])!r}, so the other actions are unknown: give --actions")
+    if len(labels) > MOST_ACTIONS:
+        raise ValueError(f"there are {len(labels):,} different choices, such as {listed(labels, 3)}: check --action")
+    values = np.array([spelling.number(label.removeprefix("action "), ".") for label in labels])
+    is_number = np.isfinite(values)
+    for label, value in zip(labels, values, strict=True) if len(labels) > 2 and not codes_are_known else ():
+        is_code = value <= 0 and not label.startswith("action ")
+        if is_code or label in MISSED_WORDS or (np.isnan(value) and is_number.sum() > 1):
+            sheet.refuse(np.asarray(choices == label), f"the choice {{}} may mark a missed trial. {SETTLE}", choices)
+    # Key codes and signs are only labels. Small whole numbers may be those of arms.
+    may_be_arms = is_number.all() and (values % 1 == 0).all() and 0 <= values[0] < 10
+    if may_be_arms and not (values[0] <= 1 and (np.diff(values) == 1).all()):
+        raise ValueError(f"the choices {listed(labels, 12)} skip a number, so one may be a code, or unchosen. {SETTLE}")
+    return as_sorted(labels)
+
+
+def refuse_unequal_menus(states: Ints, actions: Ints, state_names: list[str], action_names: list[str]) -> None:
+    """Refuse if some action is never taken in some state, since it may not have been on offer there."""
+    count = len(action_names)
+    pairs = np.unique(states * count + actions)
+    for state, chosen in zip(*np.unique(pairs // count, return_counts=True), strict=True):
+        if chosen < count > 2:
+            never = [name for action, name in enumerate(action_names) if state * count + action not in pairs]
             raise ValueError(
-                f"the {role}s {', '.join(present)} could count from 0 or from 1: say which with --count-from"
+                f"nobody chose {listed(never, 5)} in the state {short(state_names[state])!r}. Say what was on offer"
+                " with --options or --menu, or that everything was with --actions"
             )
-        first = int("0" not in present) if count_from is None else count_from
-        number_of = {str(first + number): number for number in range(len(names))}
-    numbers = labels.map(number_of | {"": -1})
-    if numbers.isna().any():
-        row, label = next(iter(labels[numbers.isna().to_numpy()].items()))
-        raise ValueError(f"{sheet.place(int(str(row)))}: " + checks.unknown(role, label, list(number_of)[:30]))
-    return numbers.to_numpy(int), list(names or present)

@@ -1,0 +1,126 @@
+"""Whose trials the rows are, and in which order they were met. Two people are never pooled."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from wishful_gym import checks
+from wishful_gym.checks import Bools, Floats, Ints
+from wishful_gym.trials import spelling
+from wishful_gym.trials.description import Description
+from wishful_gym.trials.expressions import Expression
+from wishful_gym.trials.roles import Roles, columns_of, join, joined
+from wishful_gym.trials.sheet import Labels, Sheet, as_labels
+
+POOLED = "If these are different people or blocks, add the column that tells them apart to --subject or --block"
+
+
+@dataclass(frozen=True)
+class Order:
+    """For each row, numbers that rise through the sheet, one for each subject, block and episode in turn."""
+
+    subject: Ints
+    block: Ints
+    episode: Ints
+    t: Floats
+    """The trials that have passed in the episode, missed ones included."""
+    subject_names: list[str]
+
+    def only(self, rows: Bools) -> "Order":
+        return Order(self.subject[rows], self.block[rows], self.episode[rows], self.t[rows], self.subject_names)
+
+
+def subjects(sheet: Sheet, roles: Roles) -> Labels:
+    """Return whose each row is. A name keeps its first spelling, whatever its letter case in later rows."""
+    if "subject" not in roles:
+        return as_labels(np.zeros(len(sheet), np.int64), ["1"])
+    parts = [sheet.labels(it, spelling.text) if it in sheet else joined(sheet, [it]) for it in roles["subject"]]
+    labels, first_spelling = join(parts), dict[str, str]()
+    return as_labels(labels.codes, [first_spelling.setdefault(name.casefold(), name) for name in labels.categories])
+
+
+def settle_subject(sheet: Sheet, description: Description, roles: Roles) -> None:
+    """With no column for the subject, take each file for one person, unless that might pool several."""
+    if "subject" in roles or description.subject is not None:
+        return
+    if len(sheet.paths) > 1:
+        roles["subject"] = ["file"]
+        return
+    with_roles = {spelling.key(text) for texts in roles.values() for text in texts}
+    for key, name in sheet.names.items():
+        if key not in with_roles | sheet.used and _lies_in_stretches(sheet, name):
+            raise ValueError(
+                f"no column is named as the subject, and {name} may be it: say --subject {name}, or --subject none"
+                f" if this is one person. {columns_of(sheet)}"
+            )
+
+
+def _lies_in_stretches(sheet: Sheet, name: str) -> bool:
+    """Whether each of a column's values fills one unbroken stretch of rows, as people's names would."""
+    codes = sheet.labels(name, str).codes
+    sheet.used.remove(spelling.key(name))
+    values = len(np.unique(codes))
+    return 1 < values <= len(codes) / 2 and values == changes(codes).sum()
+
+
+def put_in_order(sheet: Sheet, description: Description, roles: Roles) -> Order:
+    """Sort the sheet by subject, block, episode and trial."""
+    who = subjects(sheet, roles)
+    sheet.refuse(np.asarray(who == ""), "the subject is empty")
+    subject, first_seen = pd.factorize(who.codes)
+    if description.subject is None and len(first_seen) == len(sheet) > 1 and "subject" in roles:
+        raise ValueError(f"{roles['subject'][0]} differs in every row: say --subject COLUMN, or --subject none")
+    block, episode = (_ranks(sheet, roles, role, subject) for role in ("block", "episode"))
+    run = sheet.file_numbers if sheet.is_bids else np.zeros(len(sheet), np.int8)  # whose names are in order
+    if "trial" in roles:
+        trial = Expression(roles["trial"][0], sheet).numbers()
+        sheet.refuse(np.isnan(trial), "the trial is empty. Leave out rows that are no trials with --where")
+    else:
+        trial = np.arange(len(sheet), dtype=float)
+        comes_back = changes(subject) & pd.Index(subject).duplicated()
+        sheet.refuse(comes_back, f"subject {{}} comes back after others, and no column numbers trials. {POOLED}", who)
+
+    order = np.lexsort([trial, episode, block, run, subject])
+    sheet.reorder(order)
+    new_subject = changes(subject[order])
+    new_block = new_subject | changes(block[order])
+    new_episode = new_block | changes(episode[order])
+    new_run, trial, who = changes(run[order]), trial[order], who[order]
+    is_repeated = ~(new_episode | new_run | changes(trial))
+    sheet.refuse(is_repeated, f"subject {{}} has this block and trial twice. {POOLED}, or use --where", who)
+    if "trial" not in roles and not sheet.is_bids and description.subject is None:
+        sheet.refuse(changes(sheet.file_numbers) & ~new_block, f"subject {{}} is in another file too. {POOLED}", who)
+
+    passed = trial if "trial" in roles and not sheet.is_bids else np.arange(len(sheet), dtype=float)
+    episodes = np.cumsum(new_episode) - 1
+    t = passed - passed[new_episode][episodes]
+    names = list(who.categories[first_seen])
+    return Order(np.cumsum(new_subject) - 1, np.cumsum(new_block) - 1, episodes, t, names)
+
+
+def times(sheet: Sheet, roles: Roles, order: Order, count_from: int | None) -> Ints:
+    """Return each row's time in its episode: from its own column, or else from the trial numbers, gaps included."""
+    t = order.t
+    if "t" in roles:
+        t = Expression(roles["t"][0], sheet).numbers()
+        t = t - (t.min() == 1 if count_from is None else count_from)
+    sheet.refuse(~((t % 1 == 0) & (t >= 0)), "the time is not a whole number from 0")
+    return np.minimum(t, checks.MAX_STEPS).astype(np.int64)
+
+
+def changes(values: np.ndarray) -> Bools:
+    """Return whether each row differs from the one before. The first does."""
+    return np.concatenate([[True], values[1:] != values[:-1]])[: len(values)]
+
+
+def _ranks(sheet: Sheet, roles: Roles, role: str, subject: Ints) -> np.ndarray:
+    """Numbered blocks and episodes go by their numbers, and named ones by their first appearance for each subject."""
+    if role not in roles:
+        return np.zeros(len(sheet), np.int8)
+    labels = joined(sheet, roles[role])
+    sheet.refuse(np.asarray(labels == ""), f"the {role} is empty")
+    numbers: Floats = np.array([spelling.number(label, ".") for label in labels.categories])[labels.codes]
+    if np.isnan(numbers).any():
+        return pd.factorize(subject * len(labels.categories) + labels.codes)[0]
+    return numbers

@@ -1,0 +1,65 @@
+"""Which rows are trials, and which of those were missed."""
+
+import numpy as np
+
+from wishful_gym.checks import Bools
+from wishful_gym.trials import spelling
+from wishful_gym.trials.description import Description, Stage
+from wishful_gym.trials.expressions import Expression
+from wishful_gym.trials.order import subjects
+from wishful_gym.trials.roles import Roles, joined
+from wishful_gym.trials.sheet import Sheet, listed, present, short
+
+
+def drop_repeated_headers(sheet: Sheet, choice_names: set[str]) -> None:
+    """Files that were pasted together keep their headers."""
+    for key in sorted(choice_names & sheet.names.keys())[:1]:
+        sheet.drop(np.asarray(sheet.labels(key, spelling.key) == key), "repeats of the header")
+        sheet.used.remove(key)
+
+
+def apply_where(sheet: Sheet, description: Description) -> None:
+    for condition in description.where:
+        if isinstance(condition, str):
+            holds = Expression(condition, sheet).truth()
+            if not holds.any():
+                raise ValueError(f"no row has {short(condition)}")
+            sheet.drop(~holds, f"for which {short(condition)} does not hold")
+            continue
+        for name, values in condition.items():
+            labels, wanted = sheet.labels(name), [spelling.label(value) for value in values]
+            for value in set(wanted) - set(present(labels)):
+                raise ValueError(f"no row has {name} = {value}; it takes {listed(present(labels), 10)}")
+            sheet.drop(~labels.isin(wanted), f"whose {name} is not {' or '.join(values[:5])}")
+    if sheet.is_bids and sheet.varies("task"):
+        tasks = present(sheet.labels("task"))
+        raise ValueError(f"the files hold the tasks {listed(tasks, 5)}: select one with --where task={tasks[0]}")
+
+
+def drop_other_rows(sheet: Sheet, roles: Roles, stages: list[Stage]) -> None:
+    """Drop empty rows, instructions and totals: rows with no choice, and no trial number or nobody's name."""
+    has_choice = np.any([joined(sheet, stage.action) != "" for stage in stages], axis=0)
+    if has_choice.all():
+        return
+    who = subjects(sheet, roles)
+    is_placed = np.isin(who.codes, who.codes[has_choice]) & (who != "")
+    if "trial" in roles:
+        is_placed = (who != "") & ~np.isnan(Expression(roles["trial"][0], sheet).numbers(has_choice))
+    for role in {"block", "episode"} & roles.keys():
+        is_placed &= joined(sheet, roles[role]) != ""
+    sheet.drop(~has_choice & (~is_placed | sheet.is_empty(~has_choice)), "that are empty or no trials")
+
+
+def missed_rows(sheet: Sheet, description: Description, stages: list[Stage]) -> Bools:
+    """Return where a choice is missing. In a row with several stages, a missing state counts too."""
+    codes = {spelling.label(code) for code in description.missing or ()} | {""}
+    actions = {spelling.label(action) for action in description.actions or ()}
+    if both := actions & codes - {""}:
+        raise ValueError(f"{both.pop()!r} is listed both as an action and as missing")
+    is_missed = np.zeros(len(sheet), bool)
+    for stage in stages:
+        is_missed |= joined(sheet, stage.action).isin(list(codes - actions))
+        if description.stages and stage.state:
+            states = {spelling.label(state) for state in stage.states or ()}
+            is_missed |= joined(sheet, stage.state).isin(list(codes - states))
+    return is_missed
