@@ -48,6 +48,7 @@ if TYPE_CHECKING:
     from wishful_gym.simulation.exact import expected_return as expected_return
     from wishful_gym.simulation.sampled import simulate as simulate
     from wishful_gym.sweeps.sweep import sweep as sweep
+    from wishful_gym.trials.reading import read_trials as read_trials
     from wishful_gym.worlds.sampled_job_market import sample_job_markets as sample_job_markets
     from wishful_gym.worlds.task import Task as Task
     from wishful_gym.worlds.timeline import Bead as Bead
@@ -75,6 +76,7 @@ _HOMES = {
     "sweep": "sweeps.sweep",
     "reproduce": "papers.reproduce",
     "fit": "fitting.fit",
+    "read_trials": "trials.reading",
     "recover": "fitting.recovery",
 }
 

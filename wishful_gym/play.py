@@ -24,10 +24,8 @@ from wishful_gym.trial import TRIAL, trial_table, with_shown
 from wishful_gym.worlds.reward_world import RewardWorld
 from wishful_gym.worlds.world import TaskWorld, World
 
-MOST_HUMAN_STEPS, HUMAN_STEPS = (
-    500,
-    50,
-)  # a default length above the first is meant for machines, and becomes the second
+MOST_HUMAN_STEPS = 500  # a longer default length is meant for machines
+HUMAN_STEPS = 50  # and becomes this
 EXIT = ("x", "exit")
 
 
@@ -51,7 +49,6 @@ def play(
     env: Any = gym.make(spec, **keywords, render_mode="ansi")
     if out.exists():
         raise FileExistsError(f"{out} already exists: choose another file")
-    call = f"{name}({', '.join(f'{key}={value!r}' for key, value in keywords.items())})"
     layout = env.world.layout
     trials = np.zeros((1, checks.whole("episodes", episodes, 1, 10_000), layout.steps), TRIAL)
     shown = np.zeros((*trials.shape, layout.shown_count))
@@ -67,7 +64,7 @@ def play(
                 shown[0, episode, t] = np.concatenate([layout.features_in(observation), layout.feedback_in(info)])
                 lengths[0, episode], observation = t + 1, after
                 table = trial_table(with_shown(trials, shown, layout), lengths, env.world)
-                write_csv(table.assign(subject=subject, world=call), out)
+                write_csv(table.assign(subject=subject), out)
                 if terminated or truncated:
                     break
             show(_view(env))

@@ -3,7 +3,6 @@
 from wishful_gym.catalog.agents import AGENTS, agent_keywords, agent_name, find_agent, split_agent_name
 from wishful_gym.catalog.worlds import (
     find_world,
-    is_our_world,
     loaded,
     make_world,
     world_id,
@@ -17,7 +16,6 @@ __all__ = [
     "agent_name",
     "find_agent",
     "find_world",
-    "is_our_world",
     "loaded",
     "make_world",
     "split_agent_name",

@@ -7,7 +7,6 @@ from typing import Any, cast
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
-import wishful_gym
 from wishful_gym import checks
 from wishful_gym.catalog.calls import parse_call
 from wishful_gym.catalog.keywords import keywords_of
@@ -81,10 +80,6 @@ def make_world(call: str) -> Env:
         for keyword in keywords:
             checks.one_of(f"parameter of {name}", keyword, [*known, "max_episode_steps"])
     return gym.make(spec, **keywords)
-
-
-def is_our_world(call: str) -> bool:
-    return call.partition("(")[0] in wishful_gym.WORLDS
 
 
 def world_keywords(world: str | EnvSpec) -> dict[str, object] | None:

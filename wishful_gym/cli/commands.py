@@ -8,6 +8,9 @@ from typing import Annotated
 
 import typer
 
+from wishful_gym.cli.fit import fit
+from wishful_gym.cli.options import FITTED, Command, Fixed, Free, Out, Played, Seed, Starts, Texts, option
+
 app = typer.Typer(
     help="Worlds and agents for research on bounded rationality.",
     no_args_is_help=True,
@@ -17,24 +20,7 @@ app = typer.Typer(
 )
 
 
-def _option(name: str, metavar: str, text: str) -> object:
-    return typer.Option(name, metavar=metavar, help=text, show_default=False)
-
-
-Texts = list[str] | None
-Out = Annotated[Path | None, _option("--out", "DIR", "Where to write. By default, a folder in results/.")]
-Seed = Annotated[int, typer.Option(help="Fixes all chance.")]
-Starts = Annotated[int, typer.Option(help="How many points the optimiser starts from.")]
-Fitted = Annotated[
-    list[str],
-    _option("--agent", "NAME", "A name, 'QLearning(negative_learning_rate=free)', or file.py:Class. Repeatable."),
-]
-Fixed = Annotated[Texts, _option("--set", "NAME=VALUE", "Fix a parameter wherever it occurs. Repeatable.")]
-Free = Annotated[Texts, _option("--free", "NAME[=LOW:HIGH]", "Estimate a parameter, or set its range. Repeatable.")]
-Played = Annotated[str | None, _option("--env", "ID", "The world, such as 'JobMarket-v0(years=20)'.")]
-
-
-@app.command()
+@app.command(cls=Command)
 def reproduce(
     paper: Annotated[str | None, typer.Argument(help="neumann2014 or belavkin2005. By default, both.")] = None,
     out: Out = None,
@@ -59,25 +45,25 @@ def reproduce(
     terminal.write(f"\nFigures and every comparison: {out / 'report.html'}")
 
 
-@app.command()
+@app.command(cls=Command)
 def run(
     specs: Annotated[list[Path] | None, typer.Argument(help="TOML specs, or the spec.json of a run.")] = None,
-    env: Annotated[Texts, _option("--env", "ID", "An id, 'Lottery-v0(steps=9)', or file.py:Class. Repeatable.")] = None,
+    env: Annotated[Texts, option("--env", "ID", "An id, 'Lottery-v0(steps=9)', or file.py:Class. Repeatable.")] = None,
     agent: Annotated[
-        Texts, _option("--agent", "NAME", "A name, 'Planner(horizon=5)', or file.py:Class. Repeatable.")
+        Texts, option("--agent", "NAME", "A name, 'Planner(horizon=5)', or file.py:Class. Repeatable.")
     ] = None,
     fixed: Fixed = None,
-    vary: Annotated[Texts, _option("--vary", "NAME=A,B,...", "Range over a parameter. Repeatable.")] = None,
+    vary: Annotated[Texts, option("--vary", "NAME=A,B,...", "Range over a parameter. Repeatable.")] = None,
     seeds: Annotated[
-        int | None, _option("--seeds", "N", "Trainings of each algorithm; multiplies --runs for others.")
+        int | None, option("--seeds", "N", "Trainings of each algorithm; multiplies --runs for others.")
     ] = None,
-    runs: Annotated[int | None, _option("--runs", "N", "Lives to sample where no exact score exists (1,000).")] = None,
-    episodes: Annotated[int | None, _option("--episodes", "N", "Episodes in each life (1).")] = None,
-    baseline: Annotated[str | None, _option("--baseline", "NAME", "The agent that gains are measured from.")] = None,
-    seed: Annotated[int | None, _option("--seed", "N", "Fixes all chance (0).")] = None,
+    runs: Annotated[int | None, option("--runs", "N", "Lives to sample where no exact score exists (1,000).")] = None,
+    episodes: Annotated[int | None, option("--episodes", "N", "Episodes in each life (1).")] = None,
+    baseline: Annotated[str | None, option("--baseline", "NAME", "The agent that gains are measured from.")] = None,
+    seed: Annotated[int | None, option("--seed", "N", "Fixes all chance (0).")] = None,
     out: Out = None,
     workers: Annotated[int | None, typer.Option(min=1, max=256, help="Score cells in this many processes.")] = None,
-    scheduler: Annotated[str | None, _option("--scheduler", "ADDRESS", "Score cells on a Dask cluster.")] = None,
+    scheduler: Annotated[str | None, option("--scheduler", "ADDRESS", "Score cells on a Dask cluster.")] = None,
     reuse: Annotated[bool, typer.Option("--reuse", help="Also reuse stored cells that ran your own code.")] = False,
     fresh: Annotated[bool, typer.Option("--fresh", help="Reuse no stored cell.")] = False,
 ) -> None:
@@ -101,64 +87,12 @@ def run(
             terminal.write(f"Charts:  {terminal.command('tensorboard', '--logdir', folder)}")
 
 
-@app.command()
-def fit(
-    trials: Annotated[list[Path], typer.Argument(help="CSV files with a row for each trial.")],
-    agent: Fitted,
-    fixed: Fixed = None,
-    free: Free = None,
-    subject: Annotated[Texts, _option("--subject", "COLUMN", "Who chose. Repeat it if several columns say so.")] = None,
-    block: Annotated[Texts, _option("--block", "COLUMN", "Where learning restarts. Repeatable.")] = None,
-    trial: Annotated[str | None, _option("--trial", "COLUMN", "The trial's number.")] = None,
-    state: Annotated[Texts, _option("--state", "COLUMN", "The state or condition. Repeatable.")] = None,
-    action: Annotated[str | None, _option("--action", "COLUMN", "The choice.")] = None,
-    reward: Annotated[str | None, _option("--reward", "COLUMN", "The reward.")] = None,
-    where: Annotated[Texts, _option("--where", "COLUMN=VALUE", "Keep only these rows. Repeatable.")] = None,
-    missing: Annotated[Texts, _option("--missing", "CHOICE", "What marks a missed trial. Repeatable.")] = None,
-    env: Played = None,
-    count_from: Annotated[
-        int | None, _option("--count-from", "0|1", "What numbered states and actions count from.")
-    ] = None,
-    starts: Starts = 10,
-    held_out: Annotated[float, typer.Option(help="The last part of each person's choices to predict.")] = 0.3,
-    seed: Seed = 0,
-    out: Out = None,
-) -> None:
-    """Fit agents to people's choices, and compare them."""
-    from wishful_gym.catalog import calls
-    from wishful_gym.cli import flags, reports, terminal
-    from wishful_gym.fitting.fit import fit
-
-    out = out or flags.default_folder(f"fit-{trials[0].stem}", [sys.argv[1:], *(it.stat().st_mtime for it in trials)])
-    with terminal.progress("Fitting") as progress:
-        result = fit(
-            trials,
-            agent,
-            fixed=calls.parse_settings(fixed),
-            free=calls.parse_ranges(free),
-            env=env,
-            where=calls.parse_pairs(where, "--where"),
-            count_from=count_from,
-            missing=missing,
-            starts=starts,
-            held_out=held_out,
-            seed=seed,
-            out=out,
-            progress=progress,
-            subject=subject,
-            block=block,
-            trial=trial,
-            state=state,
-            action=action,
-            reward=reward,
-        )
-    reports.show_fit(result)
-    terminal.write(f"\nEach participant: {out / 'fits.csv'}\nReport: {out / 'report.html'}")
+app.command(cls=Command)(fit)
 
 
-@app.command()
+@app.command(cls=Command)
 def recover(
-    agent: Fitted,
+    agent: Annotated[list[str], FITTED],
     env: Played = None,
     participants: Annotated[int, typer.Option(help="How many to simulate of each agent.")] = 50,
     episodes: Annotated[int, typer.Option(help="How many each one plays.")] = 1,
@@ -192,13 +126,13 @@ def recover(
     terminal.write(f"\nReport: {out / 'report.html'}")
 
 
-@app.command()
+@app.command(cls=Command)
 def play(
     world: Annotated[str, typer.Argument(metavar="ID", help="An id, or 'JobMarket-v0(years=20)'.")],
-    out: Annotated[Path | None, _option("--out", "FILE", "The trial file. By default, one in results/.")] = None,
-    subject: Annotated[str | None, _option("--subject", "NAME", "Your name in the file. By default, the time.")] = None,
+    out: Annotated[Path | None, option("--out", "FILE", "The trial file. By default, one in results/.")] = None,
+    subject: Annotated[str | None, option("--subject", "NAME", "Your name in the file. By default, the time.")] = None,
     episodes: Annotated[int, typer.Option(help="How many to play.")] = 1,
-    seed: Annotated[int | None, _option("--seed", "N", "Fixes your luck.")] = None,
+    seed: Annotated[int | None, option("--seed", "N", "Fixes your luck.")] = None,
 ) -> None:
     """Play a world yourself, and keep your choices as a trial file."""
     from wishful_gym.cli import terminal

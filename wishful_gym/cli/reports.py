@@ -66,7 +66,6 @@ def show_results(table: pd.DataFrame) -> None:
 
 
 def show_fit(fit: "Fit") -> None:
-    write(fit.data)
     group = fit.group.dropna(axis=1, how="all")
     digits = {
         "log_likelihood": 4,

@@ -32,12 +32,13 @@ def replay(learners: Lanes, choices: Any, shown: Floats, sizes: tuple[int, int],
             learner.start_life()
         learner.take_features(shown[choice.row], steps - choice.t)
         learner.final_probabilities(choice.state, out)
-        probability = max(out[choice.action], FLOOR)
+        probability = max(out[choice.action], FLOOR) if choice.is_scored else 1.0
         if product * probability < 1e-200:  # a logarithm costs more than the rest of a trial
             loss, product = loss - math.log(product), 1.0
         product *= probability
-        learner.take_feedback(shown[choice.row, feature_count:])
-        learner.update(choice.state, choice.action, choice.reward, choice.next_state, choice.terminated)
+        if choice.teaches:
+            learner.take_feedback(shown[choice.row, feature_count:])
+            learner.update(choice.state, choice.action, choice.reward, choice.next_state, choice.terminated)
     return loss - math.log(product)
 
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -13,7 +13,6 @@ from threadpoolctl import threadpool_limits
 
 from wishful_gym import checks, compiled
 from wishful_gym.agents import BasePlanner, Learner
-from wishful_gym.catalog import lookup
 from wishful_gym.checks import Floats
 from wishful_gym.fitting import search
 from wishful_gym.fitting.compiled_likelihood import likelihood_of
@@ -21,10 +20,13 @@ from wishful_gym.fitting.likelihoods import Likelihood, log_likelihoods
 from wishful_gym.fitting.models import Agents, Free, Model, models_for, parse_agents, shown_to
 from wishful_gym.mdp.model import MDP
 from wishful_gym.output import folders
+from wishful_gym.output.messages import say
 from wishful_gym.simulation.exact import can_be_scored_exactly
 from wishful_gym.storage import PathLike
-from wishful_gym.trials.reading import Column, Source
-from wishful_gym.trials.trials import Trials, read_trials
+from wishful_gym.trials.description import Description, described
+from wishful_gym.trials.reading import read
+from wishful_gym.trials.sheet import Source
+from wishful_gym.trials.trials import Trials
 from wishful_gym.worlds.world import world_of
 from wishful_gym.wrappers import Env
 
@@ -66,7 +68,7 @@ class Fit:
     def trials(self) -> pd.DataFrame:
         """A row for each agent and scored trial, with its line in the file and its log-likelihood."""
         people = self.data.by_subject
-        choices = np.concatenate(list(people.values()))
+        choices = self.data.steps
         shared = {
             "subject": np.repeat(list(people), list(map(len, people.values()))),
             "line": choices["line"],
@@ -77,7 +79,7 @@ class Fit:
             pd.DataFrame({"agent": agent, **shared, "log_likelihood": log_likelihoods(rows, choices)})
             for agent, rows in self.probabilities.items()
         ]
-        return pd.concat(parts, ignore_index=True)
+        return pd.concat([part[choices["is_scored"]] for part in parts], ignore_index=True)
 
     def __repr__(self) -> str:
         return f"{self.data}\n{self.group.to_string(index=False)}"
@@ -90,43 +92,32 @@ def fit(
     fixed: Mapping[str, Any] | None = None,
     free: Free = (),
     env: Env | MDP | str | None = None,
-    where: Mapping[str, Any] | None = None,
-    count_from: int | None = None,
-    missing: Sequence[Any] | None = None,
+    task: PathLike | None = None,
     starts: int = 10,
     held_out: float = 0.3,
     seed: int = 0,
     out: PathLike | None = None,
     progress: Callable[[float], None] = lambda _: None,
-    **columns: Column,
+    show: Callable[[Trials], object] = say,
+    **description: Any,
 ) -> Fit:
     """Fit each agent to each participant's choices by maximum likelihood.
 
     Args:
-        trials: a CSV file, a list of them, or a DataFrame, with a row for each trial.
+        trials: a file, a folder, a list of them, or a DataFrame, with a row for each trial.
         agents: classes, names, or calls such as "QLearning(negative_learning_rate=free)".
         fixed: values for parameters, in every agent that has them.
         free: further parameters to estimate, as names or as {name: (low, high)}.
         env: the world that was played. A planner needs one, and takes `JobMarket-v0` by default.
-        where: keep only rows with these values, as {column: value or values}.
-        count_from: 0 or 1, where numbered states, actions or times could count from either.
-        missing: the choices that mark a missed trial, besides an empty or NA one. [] says that there are none.
+        task: a TOML file that says what the trials mean.
         starts: how many points the optimiser starts from.
         held_out: the last part of each participant's choices, which a second fit must predict. 0 skips that.
         out: a folder for the tables and a report page.
-        columns: the names of columns not found by name: subject, block, trial, state, action, reward and so on.
+        show: what is given the trials as they were understood, before any fitting. By default they are printed.
+        description: what the trials mean, in the keywords of `read_trials`.
     """
-    plans = any(issubclass(kind, BasePlanner) for _, kind, _ in parse_agents(agents))
-    data = read_trials(
-        trials,
-        env=lookup.make_world(env) if isinstance(env, str) else env,
-        default_env="JobMarket-v0" if plans else None,
-        wanted=shown_to([kind for _, kind, _ in parse_agents(agents)]),
-        columns=columns,
-        where=where,
-        missing=missing,
-        count_from=None if count_from is None else checks.whole("count_from", count_from, 0, 1),
-    )
+    data = trials_for(agents, trials, described(task, description), env)
+    show(data)
     models = models_for(agents, fixed or {}, free, world_of(data.env))
     options = (
         checks.whole("starts", starts, 1, 10_000),
@@ -143,11 +134,18 @@ def fit(
     return result
 
 
+def trials_for(agents: Agents | None, source: Source, description: Description, env: Env | MDP | str | None) -> Trials:
+    """Read the trials with the features that these agents want, and with a world if one of them plans."""
+    kinds = [kind for _, kind, _ in parse_agents(agents)] if agents is not None else []
+    plans = any(issubclass(kind, BasePlanner) for kind in kinds)
+    return read(source, description, env, shown_to(kinds), "JobMarket-v0" if plans else None)
+
+
 def checked_likelihood(model: Model, data: Trials) -> Likelihood:
-    if issubclass(model.kind, Learner) and "reward" not in data.columns:
+    if issubclass(model.kind, Learner) and model.kind.update is not Learner.update and not data.has("reward"):
         raise ValueError(f"{model.label} learns from rewards, and no column holds them: name it with --reward")
     example = model.build(data.env, model.values(np.full(len(model.free), 0.5)))
-    if getattr(example, "needs_next_state", False) and "next_state" not in data.columns:
+    if getattr(example, "needs_next_state", False) and not (data.has("next_state") or data.has_stages):
         raise ValueError(f"{model.label} needs a column `next_state`: without one, each trial stands alone")
     if world_of(data.env).models > 1:
         raise ValueError("choices are made in one world, not in a batch of MDPs")
@@ -163,8 +161,8 @@ def fit_models(
     progress: Callable[[float], None],
 ) -> Fit:
     people = list(data.by_subject.values())
-    tested = [min(round(held_out * len(choices)), len(choices) - 1) for choices in people]
-    early = [choices[: len(choices) - count] for choices, count in zip(people, tested, strict=True)] if held_out else []
+    splits = [_first_held_out(choices, held_out) for choices in people]
+    early = [choices[:split] for choices, split in zip(people, splits, strict=True)] if held_out else []
     rows = []
     probabilities: dict[str, Floats] = {}
 
@@ -177,11 +175,12 @@ def fit_models(
         for who, (subject, choices) in enumerate(data.by_subject.items()):
             predicted.append(likelihood.probabilities(found[who].values, choices))
             logs, later = log_likelihoods(predicted[-1], choices), math.nan
-            if count := tested[who]:
+            split = splits[who]
+            if count := int(choices["is_scored"][split:].sum()):
                 forecast = likelihood.probabilities(found[len(people) + who].values, choices)
-                later = log_likelihoods(forecast, choices)[-count:].sum()
+                later = log_likelihoods(forecast, choices)[split:].sum()
             scores = {
-                "trials": len(choices),
+                "trials": int(choices["is_scored"].sum()),
                 "parameters": len(model.free),
                 "log_likelihood": logs.sum(),
                 "aic": math.nan,
@@ -189,7 +188,7 @@ def fit_models(
                 "chance_log_likelihood": data.guesses(choices).sum(),
                 "held_out_trials": count,
                 "held_out_log_likelihood": later,
-                "held_out_chance_log_likelihood": data.guesses(choices)[-count:].sum() if count else math.nan,
+                "held_out_chance_log_likelihood": data.guesses(choices)[split:].sum() if count else math.nan,
                 "impossible_choices": int(np.isinf(logs).sum()),
             }
             rows.append({"subject": subject, "agent": model.label, **scores, **held, **found[who].columns})
@@ -197,6 +196,13 @@ def fit_models(
     table = _with_criteria(pd.DataFrame(rows))
     flags = [name for name in ("at_bound", "on_plateau", "indistinguishable") if name in table]
     return Fit(pd.concat([table.drop(columns=flags), table[flags].fillna("")], axis=1), data, probabilities)
+
+
+def _first_held_out(choices: np.ndarray, share: float) -> int:
+    """Return where the last `share` of the scored choices begins. At least one comes before it."""
+    scored = np.flatnonzero(choices["is_scored"])
+    count = min(round(share * len(scored)), len(scored) - 1)
+    return int(scored[-count]) if count else len(choices)
 
 
 def share_of_wins(rows: pd.DataFrame) -> "pd.Series[float]":
@@ -246,9 +252,8 @@ def describe(models: list[Model]) -> dict[str, Any]:
 def _spec(data: Trials, models: list[Model], starts: int, held_out: float, seed: int) -> dict[str, Any]:
     digest, world = hashlib.sha256(), world_of(data.env)
     for subject, choices in data.by_subject.items():
-        digest.update(
-            subject.encode() + b"".join(choices[name].tobytes() for name in ("state", "action", "reward", "t"))
-        )
+        digest.update(subject.encode() + b"".join(choices[name].tobytes() for name in choices.dtype.names or ()))
+    digest.update(data.shown.tobytes())
     digest.update(folders.to_json(world.mdp).encode() if world.has_mdp else b"")
     return {
         "data": str(data),

@@ -72,7 +72,7 @@ class Likelihood:
             check_probabilities(probabilities, "action_probabilities")
         except MistakeError as mistake:
             raise mistake.naming(agent) from None
-        if hasattr(agent, "step"):
+        if hasattr(agent, "step") and choice["teaches"]:
             terminated = bool(choice["terminated"])
             outcome = (
                 int(choice["action"]),
@@ -95,5 +95,7 @@ def policy_probabilities(agent: PolicyAgent, choices: np.ndarray) -> Floats:
 
 
 def log_likelihoods(probabilities: Floats, choices: np.ndarray, floor: float = 0.0) -> Floats:
+    """Return each choice's log-likelihood, which is 0 if it is not scored."""
+    given = np.maximum(probabilities[np.arange(len(choices)), choices["action"]], floor)
     with np.errstate(divide="ignore"):
-        return np.asarray(np.log(np.maximum(probabilities[np.arange(len(choices)), choices["action"]], floor)))
+        return np.where(choices["is_scored"], np.log(given), 0.0)

@@ -12,13 +12,14 @@ from wishful_gym import checks
 from wishful_gym.agents import BasePlanner
 from wishful_gym.catalog import lookup
 from wishful_gym.fitting.fit import checked_likelihood, describe, fit_models, share_of_wins
-from wishful_gym.fitting.models import Agents, Free, Model, models_for, parse_agents
+from wishful_gym.fitting.models import Agents, Free, Model, models_for, parse_agents, shown_to
 from wishful_gym.fitting.search import starting_points
 from wishful_gym.mdp.model import MDP
 from wishful_gym.output import folders
 from wishful_gym.simulation.sampled import simulate
 from wishful_gym.storage import PathLike
-from wishful_gym.trials.trials import read_trials
+from wishful_gym.trials.description import Description
+from wishful_gym.trials.reading import read
 from wishful_gym.worlds.world import world_of
 from wishful_gym.wrappers import Env
 
@@ -91,7 +92,7 @@ def recover(
         else folders.claim(out, "recovery", spec | {"starts": starts, "seed": seed}) as folder
     ):
         trials, true = _simulate(models, truth, participants, episodes, checks.whole("seed", seed))
-        data = read_trials(trials, env=truth)
+        data = read(trials, Description(), truth, shown_to(model.kind for model in models))
         table = fit_models(data, [checked_likelihood(model, data) for model in models], starts, 0, seed, progress).table
         result = _compare(table, true)
         if folder:

@@ -69,7 +69,7 @@ def write_recovery(recovery: Any, models: list[Model], folder: Path) -> None:
 
 def _choices(fit: Any) -> Figure:
     data = fit.data
-    choices = np.concatenate(list(data.by_subject.values()))
+    choices = data.steps
     rows = pd.DataFrame({"state": choices["state"], "block": choices["starts_block"].cumsum()})
     rows["subject"] = np.repeat(np.arange(len(data.by_subject)), list(map(len, data.by_subject.values())))
     timed, action = world_of(data.env).layout.clock > 0, len(data.action_names) - 1
@@ -78,7 +78,7 @@ def _choices(fit: Any) -> Figure:
     sources = {agent: it[:, action] for agent, it in fit.probabilities.items()} | {
         "people": 1.0 * (choices["action"] == action)
     }
-    shown = rows["state"].isin(rows["state"].value_counts().index[:MOST_STATES])
+    shown = rows["state"].isin(rows["state"].value_counts().index[:MOST_STATES]) & choices["is_scored"]
     parts = []
     for source, values in sources.items():
         by_person = rows.assign(taken=values)[shown].groupby(["state", "when", "subject"])["taken"].mean()
@@ -104,9 +104,10 @@ def _choices(fit: Any) -> Figure:
 
 
 def _calibration(fit: Any) -> Figure:
-    actions = np.concatenate([choices["action"] for choices in fit.data.by_subject.values()])
-    parts = []
-    for agent, rows in fit.probabilities.items():
+    steps, parts = fit.data.steps, []
+    actions = steps["action"][steps["is_scored"]]
+    for agent, probabilities in fit.probabilities.items():
+        rows = probabilities[steps["is_scored"]]
         pairs = pd.DataFrame(
             {"given": rows.ravel(), "taken": 1.0 * (actions[:, None] == np.arange(rows.shape[1])).ravel()}
         )

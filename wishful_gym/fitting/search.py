@@ -78,6 +78,7 @@ def on_grid(likelihood: Likelihood, people: list[np.ndarray]) -> list[Found]:
     model = likelihood.model
     axes = _axes(model)
     points = list(itertools.product(*axes.values()))
+    people = [choices[choices["is_scored"]] for choices in people]
     everyone = np.concatenate(people)
     checks.fits_in_memory(f"a grid search for {len(people):,} participants", 24 * len(points) * len(people))
     _, first, kind = np.unique(everyone[["t", "state", "action"]], return_index=True, return_inverse=True)

@@ -14,6 +14,6 @@ def printable(text: object, stream: TextIO | None = None) -> str:
     return inert.encode(encoding, "backslashreplace").decode(encoding)
 
 
-def say(text: str) -> None:
+def say(text: object) -> None:
     """Tell the user what a run is doing, apart from its results."""
     print(printable(text, sys.stderr), file=sys.stderr)

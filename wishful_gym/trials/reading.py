@@ -1,177 +1,214 @@
-"""A trial file as a table of text, with its columns found by name and its rows known by line."""
+"""From trial files to `Trials`: declared things are taken, assumed ones are said, and unclear ones are refused."""
 
-import csv
-import os
-import re
-import unicodedata
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from wishful_gym import checks
-from wishful_gym.checks import Floats
+from wishful_gym.catalog import lookup
+from wishful_gym.checks import Bools, Ints
+from wishful_gym.fields import Array
+from wishful_gym.mdp.model import MDP
 from wishful_gym.storage import PathLike
-
-NAMES = {
-    "subject": ("subject", "participant", "subj", "sub", "subjectid", "participantid", "subjid", "id"),
-    "block": ("block",),
-    "trial": ("trial", "trialnumber", "trialnum", "trialindex"),
-    "state": ("state", "condition", "stimulus", "job"),
-    "action": ("action", "choice", "response"),
-    "reward": ("reward", "win", "outcome", "payoff", "feedback"),
-    "episode": ("episode",),
-    "t": ("t", "year", "step"),
-    "next_state": ("nextstate",),
-    "terminated": ("terminated",),
-    "world": ("world",),
-}
-MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "<na>")
-PER_FILE = 10**10  # a row is numbered by its file times this, plus its line
-Column = str | Sequence[str] | None
-Source = PathLike | Sequence[PathLike] | pd.DataFrame
+from wishful_gym.trials import features, labels, numbering, order, roles, selecting, worlds
+from wishful_gym.trials.description import Description, Stage, described
+from wishful_gym.trials.expressions import Expression
+from wishful_gym.trials.offers import Actions
+from wishful_gym.trials.order import Order, changes
+from wishful_gym.trials.roles import Roles
+from wishful_gym.trials.sheet import Sheet, Source
+from wishful_gym.trials.trials import CHOICE, MISSED, Trials
+from wishful_gym.worlds.layout import Layout
+from wishful_gym.worlds.world import World, world_of
+from wishful_gym.wrappers import Env
 
 
-class Sheet:
-    """The rows of a DataFrame, or of one or more files. Every cell is stripped text, and a missing one is empty."""
+def read_trials(
+    trials: Source, *, task: PathLike | None = None, env: Env | MDP | str | None = None, **description: Any
+) -> Trials:
+    """Read trials as `fit` would, to check what is understood. Print the result, or look at its `table()`.
 
-    def __init__(self, source: Source) -> None:
-        self._paths: list[Path] = []
-        if isinstance(source, pd.DataFrame):
-            levels = [name for name in source.index.names if name is not None and name not in source]
-            cells = source.reset_index(levels).reset_index(drop=True).dropna(how="all").astype(object)
+    Args:
+        trials: a file, a folder, a list of them, or a DataFrame, with a row for each trial.
+        task: a TOML file with any of the keywords below.
+        env: the world that was played.
+        description: what the file means. A role takes a column, an expression, or False if it has no column:
+            `subject`, `block`, `episode`, `trial`, `t`, `state`, `action`, `reward`, `next_state`, `terminated`
+            and `world`. The other keywords are `actions`, `states`, `missing`, `count_from`, `options`, `menus`,
+            `chosen_by`, `features`, `stages`, `where`, `unscored`, `no_feedback`, `sheet` and `decimal`.
+    """
+    return read(trials, described(task, description), env)
+
+
+def read(
+    source: Source,
+    description: Description,
+    env: Env | MDP | str | None,
+    wanted: Mapping[str, Array] | None = None,
+    default_env: str | None = None,
+) -> Trials:
+    """Read trials for agents that want these features and this feedback."""
+    wanted, choice_names = wanted or {}, roles.choice_names(description)
+    sheet = Sheet(source, choice_names, description)
+    selecting.drop_repeated_headers(sheet, choice_names)
+    selecting.apply_where(sheet, description)
+    found = roles.find(sheet, description, [name for name in wanted if name not in description.features])
+    stages = description.stages or [Stage(action=found["action"], reward=found.get("reward", []))]
+    order.settle_subject(sheet, description, found)
+    selecting.drop_other_rows(sheet, found, stages)
+    if not len(sheet) or selecting.missed_rows(sheet, description, stages).all():
+        raise ValueError("there are no choices to fit")
+
+    is_optional = env is None and description.env is None and default_env is None  # nobody has asked for a world
+    env, world_words = worlds.choose(sheet, found, env, description.env, needs_one=default_env is not None)
+    is_assumed = env is None and default_env is not None
+    if env is None and default_env is not None:
+        env, world_words = lookup.make_world(default_env), f"{default_env}, assumed for a planner"
+    world = None if env is None else world_of(env)
+    places = order.put_in_order(sheet, description, found)
+    longest = len(stages) * (int(places.t.max()) + 1)
+    is_missed = selecting.missed_rows(sheet, description, stages)
+    sheet.drop(is_missed, MISSED)
+    places = places.only(~is_missed)
+
+    actions = numbering.actions_in(sheet, description, stages, world)
+    if description.stages:
+        states, state_names = numbering.states_of_stages(sheet, stages, world)
+    else:
+        states, state_names = numbering.states_in(sheet, description, found, world)
+    steps = _steps(sheet, description, found, stages, places, actions, states)
+    if world and world.layout.steps:
+        steps["t"] = _with_stages(order.times(sheet, found, places, description.count_from), len(stages))
+    if world and is_assumed:
+        worlds.refuse_short_episodes(world, str(default_env), max(longest, int(steps["t"].max()) + 1))
+    has_reward = steps["teaches"] & [bool(stage.reward) for stage in stages]
+    if world and is_optional and worlds.unpayable(world, steps, has_reward).any():
+        world_words += ". It pays other rewards than these, so agents know only its actions and states"
+        world = _known_by_trials(world.layout, steps)
+        env = worlds.StandIn(world)
+    elif world:
+        worlds.refuse_impossible(sheet, world, steps, has_reward)
+    else:
+        world = _stand_in(sheet, description, wanted, steps, state_names, actions[0])
+        env = worlds.StandIn(world)
+    assert env is not None
+
+    shown = features.read(sheet, world.layout, wanted, description.features, actions[0])
+    _refuse_unoffered(sheet, world.layout, steps, shown, actions[0])
+    roles.refuse_overlooked(sheet, description, found, "offered" in world.layout.feature_entries)
+    return Trials(
+        env=env,
+        by_subject=_by_subject(sheet, steps, places),
+        state_names=state_names,
+        action_names=actions[0].names,
+        shown=shown,
+        columns=_roles_in_words(description, found, actions[0]),
+        skipped=dict(sheet.skipped),
+        unused=sheet.unused(),
+        world_words=world_words,
+    )
+
+
+def _steps(
+    sheet: Sheet,
+    description: Description,
+    found: Roles,
+    stages: list[Stage],
+    places: Order,
+    actions: list[Actions],
+    states: Ints,
+) -> np.ndarray:
+    """Return a step for each row and stage."""
+
+    def holds(text: str | None) -> Bools:
+        return Expression(text, sheet).truth()[:, None] if text else np.zeros((1, 1), bool)
+
+    steps = np.zeros((len(sheet), len(stages)), CHOICE)
+    steps["line"], steps["row"] = sheet.lines[:, None], np.arange(len(sheet))[:, None]
+    steps["is_scored"], steps["teaches"] = ~holds(description.unscored), ~holds(description.no_feedback)
+    steps["state"] = states[:, : len(stages)]
+    steps["t"] = _with_stages(np.minimum(places.t, checks.MAX_STEPS).astype(np.int64), len(stages))
+    for step, stage, chosen in zip(steps.T, stages, actions, strict=True):
+        step["action"] = chosen.taken
+        if stage.reward:
+            rewards = Expression(stage.reward[0], sheet).numbers(step["teaches"])
+            advice = "Mark trials without feedback with --no-feedback, or leave out other rows with --where"
+            sheet.refuse(np.isnan(rewards) & step["teaches"], f"{stage.reward[0]} is empty. {advice}")
+            sheet.refuse((np.abs(rewards) > checks.MAX_MAGNITUDE) & step["teaches"], "the reward is not finite")
+            step["reward"] = np.where(step["teaches"], rewards, 0.0)
+
+    steps["starts_block"][:, 0] = changes(places.block)
+    steps["ends_episode"][:, -1] = np.append(changes(places.episode)[1:], True)
+    flat = steps.ravel()
+    flat["next_state"] = np.where(flat["ends_episode"], flat["state"], np.roll(flat["state"], -1))
+    if "next_state" in found and "state" in found:
+        flat["next_state"] = states[:, 1]
+    # With no record of where a row's last choice led, each row stands alone, as in a bandit task.
+    ends = holds(found["terminated"][0])[:, 0] if "terminated" in found else "next_state" not in found
+    steps["terminated"][:, -1] = ends
+    return steps
+
+
+def _with_stages(t: Ints, stages: int) -> Ints:
+    return t[:, None] * stages + np.arange(stages)
+
+
+def _stand_in(
+    sheet: Sheet,
+    description: Description,
+    wanted: Mapping[str, Array],
+    steps: np.ndarray,
+    state_names: list[str],
+    actions: Actions,
+) -> World:
+    layout = Layout((len(state_names),), len(actions.names), None)
+    layout = features.added_to(layout, sheet, wanted, description.features, actions)
+    if description.actions is None and actions.offered is None:
+        if "offered" not in layout.feature_entries:
+            labels.refuse_unequal_menus(steps["state"].ravel(), steps["action"].ravel(), state_names, actions.names)
+        is_by_action = any(shape == (layout.actions,) for _, shape in layout.features + layout.feedback)
+        if is_by_action and not all(name[-1].isdecimal() for name in actions.names):
+            raise ValueError("features have an entry for each action: list the actions in that order with --actions")
+    return _known_by_trials(layout, steps)
+
+
+def _known_by_trials(layout: Layout, steps: np.ndarray) -> World:
+    rewards = np.unique(steps["reward"][steps["teaches"]])
+    reason = "the trials alone do not say how the world works; give the env"
+    return World(layout, reason, rewards if len(rewards) else np.zeros(1))
+
+
+def _refuse_unoffered(sheet: Sheet, layout: Layout, steps: np.ndarray, shown: np.ndarray, actions: Actions) -> None:
+    offer = layout.feature_entries.get("offered")
+    if offer is None and actions.offered is not None:
+        raise ValueError("the file says what was on offer, but this world always offers every action: leave out --env")
+    if offer is not None:
+        sheet.refuse(~shown[:, offer].any(axis=1), "nothing is on offer")
+        is_closed = shown[steps["row"], offer.start + steps["action"]] == 0
+        advice = "Check --options, or mark such trials with --unscored"
+        sheet.refuse((is_closed & steps["is_scored"]).any(axis=1), f"the choice was not on offer. {advice}")
+
+
+def _by_subject(sheet: Sheet, steps: np.ndarray, places: Order) -> dict[str, np.ndarray]:
+    firsts = np.flatnonzero(changes(places.subject))
+    by_subject = {}
+    for subject, rows in zip(places.subject[firsts], np.split(steps, firsts[1:]), strict=True):
+        if rows["is_scored"].any():
+            by_subject[places.subject_names[subject]] = rows.ravel()
         else:
-            self._paths = [Path(source)] if isinstance(source, str | os.PathLike) else list(map(Path, source))
-            cells = _read_all(self._paths)
-        self.cells = cells.apply(lambda column: by_value(column, _clean))
-
-    def place(self, row: int) -> str:
-        return f"{self._paths[row // PER_FILE]}, line {row % PER_FILE}" if self._paths else f"row {row}"
-
-    def refuse(self, bad: "pd.Series[bool]", problem: str, values: "pd.Series[str] | None" = None) -> None:
-        """Raise for the first bad row, if there is one."""
-        if bad.any():
-            row = bad.index[int(bad.argmax())]
-            more = f" ({bad.sum() - 1:,} more rows are like it)" if bad.sum() > 1 else ""
-            raise ValueError(
-                f"{self.place(row)}: {problem.replace('{}', repr(values[row]) if values is not None else '')}{more}"
-            )
-
-    def named(self, name: str) -> "pd.Series[str]":
-        found = [index for index, column in enumerate(self.cells) if _key(column) == _key(name)]
-        if len(found) > 1:
-            raise ValueError(f"{len(found)} columns are named {name!r}")
-        if not found:
-            raise ValueError(checks.unknown("column", name, map(str, self.cells)))
-        return self.cells.iloc[:, found[0]]
-
-    def find(self, role: str, given: Column, taken: set[str]) -> "pd.Series[str] | None":
-        """Return the column for a role. Several given names are joined, so that together they identify."""
-        if given:
-            first, *rest = (self.named(name) for name in ([given] if isinstance(given, str) else given))
-            if not rest:
-                return first
-            escaped = pd.concat([part.str.replace("/", "//") for part in rest], axis=1)
-            joined = first.str.replace("/", "//").str.cat(escaped, sep="/")
-            return joined.where((pd.concat([first, *rest], axis=1) != "").all(axis=1), "")
-        present = [name for name in NAMES[role] if name in set(map(_key, self.cells)) - set(map(_key, taken))]
-        if len(present) > 1 and present[0] != NAMES[role][0] and present[1:] != ["id"]:
-            raise ValueError(f"the columns {' and '.join(present)} could each be the {role}: name it with --{role}")
-        return self.named(present[0]) if present else None
-
-    def select(self, where: Mapping[str, Any]) -> None:
-        for name, wanted in where.items():
-            column = by_value(self.named(name), canonical)
-            values = [canonical(str(value)) for value in (wanted if isinstance(wanted, list | tuple) else [wanted])]
-            for value in values:
-                if not (column == value).any():
-                    raise ValueError(f"no row has {name} = {value}; it takes {', '.join(column.unique()[:10])}")
-            self.cells = self.cells[column.isin(values)]
-
-    def numbers(self, column: "pd.Series[str]", needed: "pd.Series[bool] | bool" = True) -> Floats:
-        """Return a column as numbers, with decimal points or commas. Where not needed, an empty cell is 0."""
-        name, distinct = str(column.name), pd.Series(column.unique())
-        commas = distinct[distinct.str.contains(",")]
-        if len(commas) and commas.str.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}").all():
-            self.refuse(column.isin(commas), f"the comma in {name} {{}} could mark decimals or thousands", column)
-        values = by_value(column, _number).astype(float)
-        self.refuse((column == "") & needed, f"{name} is empty")
-        self.refuse((column != "") & ~(values.abs() <= checks.MAX_MAGNITUDE), f"{name} {{}} is not a number", column)
-        return np.asarray(values.fillna(0.0), np.float64)
+            sheet.skipped["of people with no scored choice"] += len(rows)
+    if not by_subject:
+        raise ValueError("there are no choices to fit: every trial is unscored")
+    return by_subject
 
 
-def by_value(column: "pd.Series[Any]", function: Any) -> "pd.Series[Any]":
-    """Map a column through a function, calling it once for each distinct value."""
-    codes, distinct = pd.factorize(column, use_na_sentinel=False)
-    return pd.Series(np.array([function(it) for it in distinct], object)[codes], column.index, object, column.name)
-
-
-def canonical(text: str) -> str:
-    """Return one spelling for a label or a number, so that "Left" is "left" and "1.0" is "1"."""
-    number = _number(text := unicodedata.normalize("NFKC", text))
-    return f"{number:.15g}" if np.isfinite(number) else text.strip().casefold()
-
-
-def _number(text: str) -> float:
-    try:
-        return float({"true": "1", "false": "0"}.get(text.lower(), text).replace(",", "."))
-    except ValueError:
-        return np.nan
-
-
-def _clean(cell: Any) -> str:
-    text = "" if pd.isna(cell) else str(cell).strip()
-    text = re.sub(r"^'(?=[=+\-@])", "", text)  # as our own tables guard against spreadsheets
-    return "" if text.lower() in MISSING else text
-
-
-def _key(name: Any) -> str:
-    return re.sub(r"[\s_.-]", "", str(name).casefold())
-
-
-def _read_all(paths: list[Path]) -> pd.DataFrame:
-    """Return the files' rows as one table. Where no column names the subject, each of several files is one."""
-    if not paths:
-        raise ValueError("give at least one trial file")
-    checks.fits_in_memory(f"reading {paths[0]}", 60 * sum(path.stat().st_size for path in paths))
-    tables = [_read(path) for path in paths]
-    keys = list(map(_key, tables[0]))
-    for number, (path, table) in enumerate(zip(paths, tables, strict=True)):
-        if list(map(_key, table)) != keys:
-            raise ValueError(f"{path} does not have the columns of {paths[0]}, in their order")
-        table.index, table.columns = table.index + number * PER_FILE, tables[0].columns[: len(keys)]
-        if len(paths) > 1 and not set(keys) & set(NAMES["subject"]):
-            table["subject"] = str(path)
-    return pd.concat(tables)
-
-
-def _read(path: Path) -> pd.DataFrame:
-    hint = "Line 1 must name every column: delete a title or a `sep=` line, and from R write with row.names=FALSE."
-    try:
-        rows = pd.read_csv(
-            path,
-            sep=None,
-            engine="python",
-            encoding="utf-8-sig",
-            header=None,
-            dtype=object,
-            keep_default_na=False,
-            skip_blank_lines=False,
-        )
-    except UnicodeError:
-        raise ValueError(f"{path} is not UTF-8 text: save it as CSV UTF-8") from None
-    except (csv.Error, ValueError) as error:
-        raise ValueError(f"{path} is not a table with one field for each column ({error}). {hint}") from None
-    rows.index += 1
-    filled = rows.apply(lambda column: by_value(column, _clean) != "").sum(axis=1)
-    if not (filled > 1).any():
-        raise ValueError(f"{path} has no row with two or more fields. {hint}")
-    header = int(rows.index[filled > 1][0])
-    body = rows[(rows.index > header) & (filled > 0)].set_axis([_clean(name) for name in rows.iloc[header - 1]], axis=1)
-    if len(short := body.index[body.isna().any(axis=1)]):
-        raise ValueError(
-            f"{path}, line {short[0]}: it has fewer fields than line {header}, which names the columns. {hint}"
-        )
-    return body
+def _roles_in_words(description: Description, found: Roles, actions: Actions) -> dict[str, str]:
+    words = {role: " / ".join(texts) for role, texts in found.items()}
+    for number, stage in enumerate(description.stages, 1):
+        for role in ("state", "action", "reward"):
+            if texts := getattr(stage, role):
+                words[f"{role} of stage {number}"] = " / ".join(texts)
+    words |= {f"feature {name}": ", ".join(texts) for name, texts in description.features.items()}
+    others = {"offered": actions.reading, "unscored": description.unscored, "no_feedback": description.no_feedback}
+    return words | {role: text for role, text in others.items() if text}

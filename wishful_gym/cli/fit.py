@@ -1,0 +1,122 @@
+"""`wishful-gym fit`, with a flag for each thing that can be said of a trial file."""
+
+import re
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from wishful_gym.cli.options import FITTED, Fixed, Free, Out, Played, Seed, Starts, Texts, option
+
+Text = str | None
+ROWS_SHOWN = 8
+
+
+def fit(
+    trials: Annotated[list[Path], typer.Argument(help="Trial files (.csv, .tsv, .xlsx, .json), or folders of them.")],
+    agent: Annotated[Texts, FITTED] = None,
+    check: Annotated[bool, typer.Option("--check", help="Show what is understood of the trials, and stop.")] = False,
+    task: Annotated[Path | None, option("--task", "FILE", "A TOML file that says what the trials mean.")] = None,
+    fixed: Fixed = None,
+    free: Free = None,
+    subject: Annotated[Texts, option("--subject", "COLUMN", "Who chose. Repeat it if several columns say so.")] = None,
+    block: Annotated[Texts, option("--block", "COLUMN", "Where learning restarts. Repeatable.")] = None,
+    episode: Annotated[Texts, option("--episode", "COLUMN", "Where the world restarts. Repeatable.")] = None,
+    trial: Annotated[Text, option("--trial", "COLUMN", "The trial's number.")] = None,
+    t: Annotated[Text, option("--t", "COLUMN", "The time within the episode.")] = None,
+    state: Annotated[Texts, option("--state", "COLUMN", "The state or condition. Repeatable.")] = None,
+    action: Annotated[Text, option("--action", "COLUMN", "The choice.")] = None,
+    reward: Annotated[Text, option("--reward", "COLUMN", "The reward, such as '(win + loss) / 100'.")] = None,
+    next_state: Annotated[Texts, option("--next-state", "COLUMN", "Where the choice led. Repeatable.")] = None,
+    terminated: Annotated[Text, option("--terminated", "COLUMN", "Whether the choice ended the episode.")] = None,
+    world: Annotated[Text, option("--world", "COLUMN", "The world that the file names.")] = None,
+    actions: Annotated[Text, option("--actions", "A,B", "The choices that there were. An empty one is no-go.")] = None,
+    states: Annotated[Text, option("--states", "A,B", "The states that there were, in order.")] = None,
+    missing: Annotated[Texts, option("--missing", "CHOICE", "What marks a missed trial. Repeatable.")] = None,
+    count_from: Annotated[int | None, option("--count-from", "0|1", "What numbered labels count from.")] = None,
+    options: Annotated[Text, option("--options", "COLUMN,COLUMN", "What was on offer at each position.")] = None,
+    chosen_by: Annotated[Text, option("--chosen-by", "position|name", "What a choice among options is.")] = None,
+    menu: Annotated[Texts, option("--menu", "COLUMN:VALUE=A,B", "What a condition offered. Repeatable.")] = None,
+    feature: Annotated[Texts, option("--feature --features", "NAME=X,Y", "A feature or feedback. Repeatable.")] = None,
+    stage: Annotated[Texts, option("--stage --stages", "ROLE=COLUMN,...", "One step of a row. Repeatable.")] = None,
+    where: Annotated[Texts, option("--where", "CONDITION", "Keep only these rows. Repeatable.")] = None,
+    unscored: Annotated[Text, option("--unscored", "CONDITION", "Trials that teach but are not scored.")] = None,
+    no_feedback: Annotated[Text, option("--no-feedback", "CONDITION", "Trials that teach nothing.")] = None,
+    sheet: Annotated[Text, option("--sheet", "NAME", "Which sheet of a workbook holds the trials.")] = None,
+    decimal: Annotated[Text, option("--decimal", ".|,", "The decimal mark, if the numbers leave it open.")] = None,
+    env: Played = None,
+    starts: Starts = 10,
+    held_out: Annotated[float, typer.Option(help="The last part of each person's choices to predict.")] = 0.3,
+    seed: Seed = 0,
+    out: Out = None,
+) -> None:
+    """Fit agents to people's choices, and compare them.
+
+    A COLUMN may also be an expression over columns, or `none` if no column has that role.
+    """
+    from wishful_gym.catalog import calls
+    from wishful_gym.cli import flags, reports, terminal
+    from wishful_gym.fitting import fit as fitting
+    from wishful_gym.trials.description import described
+
+    said: dict[str, Any] = {
+        **{"subject": subject, "block": block, "episode": episode, "trial": trial, "t": t, "state": state},
+        **{"action": action, "reward": reward, "next_state": next_state, "terminated": terminated, "world": world},
+        **{"actions": _items(actions), "states": _items(states), "missing": missing, "count_from": count_from},
+        **{"options": _items(options), "chosen_by": chosen_by, "menus": _menus(menu) or None, "where": where},
+        **{"unscored": unscored, "no_feedback": no_feedback, "sheet": sheet, "decimal": decimal},
+        "features": {name: _items(text) for name, text in calls.parse_pairs(feature, "--feature").items()} or None,
+        "stages": [_stage(text) for text in stage or ()] or None,
+    }
+    if check:
+        data = fitting.trials_for(agent, trials, described(task, said), env)
+        terminal.write(data)
+        terminal.show(data.table(ROWS_SHOWN), "The first steps, as an agent will see them")
+        return
+    if not agent:
+        raise ValueError("give an --agent to fit, or --check to see only how the trials are read")
+    changed = [path.stat().st_mtime for path in [*trials, *filter(None, [task])]]
+    out = out or flags.default_folder(f"fit-{trials[0].stem}", [sys.argv[1:], changed])
+    with terminal.progress("Fitting") as progress:
+        result = fitting.fit(
+            trials,
+            agent,
+            fixed=calls.parse_settings(fixed),
+            free=calls.parse_ranges(free),
+            env=env,
+            task=task,
+            starts=starts,
+            held_out=held_out,
+            seed=seed,
+            out=out,
+            progress=progress,
+            show=terminal.write,
+            **said,
+        )
+    reports.show_fit(result)
+    terminal.write(f"\nEach participant: {out / 'fits.csv'}\nReport: {out / 'report.html'}")
+
+
+def _items(text: str | None) -> list[str] | None:
+    """Split at the commas that are not within square brackets."""
+    return None if text is None else [item.strip() for item in re.split(r",(?![^\[]*\])", text)]
+
+
+def _menus(texts: list[str] | None) -> dict[str, dict[str, list[str] | None]]:
+    from wishful_gym.catalog import calls
+
+    menus: dict[str, dict[str, list[str] | None]] = {}
+    for place, offered in calls.parse_pairs(texts, "--menu").items():
+        column, colon, value = place.partition(":")
+        if not colon:
+            raise ValueError(f"--menu takes column:value=option,option, not {place!r}")
+        menus.setdefault(column, {})[value] = _items(offered)
+    return menus
+
+
+def _stage(text: str) -> dict[str, object]:
+    from wishful_gym.catalog import calls
+
+    pairs = calls.parse_pairs(_items(text), "--stage")
+    return {role: _items(value.strip("[]")) if role == "states" else value for role, value in pairs.items()}

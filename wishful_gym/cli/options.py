@@ -1,0 +1,32 @@
+"""The flags that several commands share, and the rule that a flag with one value is given once."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperCommand
+
+
+class Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Refuse a repeated flag, of which only the last would count."""
+        _, _, given = self.make_parser(ctx).parse_args(args=list(args))
+        for flag, count in Counter(given).items():
+            if count > 1 and not flag.multiple:
+                raise ValueError(f"{flag.opts[0]} is given {count} times, but takes one value")
+        return super().parse_args(ctx, args)
+
+
+def option(name: str, metavar: str, text: str) -> object:
+    return typer.Option(*name.split(), metavar=metavar, help=text, show_default=False)
+
+
+Texts = list[str] | None
+Out = Annotated[Path | None, option("--out", "DIR", "Where to write. By default, a folder in results/.")]
+Seed = Annotated[int, typer.Option(help="Fixes all chance.")]
+Starts = Annotated[int, typer.Option(help="How many points the optimiser starts from.")]
+FITTED = option("--agent", "NAME", "A name, 'QLearning(negative_learning_rate=free)', or file.py:Class. Repeatable.")
+Fixed = Annotated[Texts, option("--set", "NAME=VALUE", "Fix a parameter wherever it occurs. Repeatable.")]
+Free = Annotated[Texts, option("--free", "NAME[=LOW:HIGH]", "Estimate a parameter, or set its range. Repeatable.")]
+Played = Annotated[str | None, option("--env", "ID", "The world, such as 'JobMarket-v0(years=20)'.")]
