@@ -8,6 +8,7 @@ import subprocess
 import sys
 
 import dask
+import gymnasium as gym
 import pytest
 from plain import ROOT, python
 from typer.testing import CliRunner
@@ -25,6 +26,14 @@ def blocks(page):
 
 def named(path):
     return str(path.relative_to(ROOT))
+
+
+@pytest.fixture(autouse=True)
+def restored_registry():
+    before = dict(gym.registry)
+    yield
+    gym.registry.clear()
+    gym.registry.update(before)
 
 
 @pytest.fixture

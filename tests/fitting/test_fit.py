@@ -139,7 +139,7 @@ def test_a_softmax_planner_is_recovered():
         ("QLearning", {"free": {"learning_rate": (0, 2)}}, "at most 1"),
         ("RandomUtility", {"free": ["memory"]}, "not a number"),
         ("QLearning(learning_rate=__import__('os'))", {}, "cannot read"),
-        ("Planner", {}, "unknown state"),
+        ("Planner", {"world": False}, "unknown action"),
     ],
 )
 def test_bad_requests_are_named(agents, keywords, message):

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import wishful_gym as wg
-from wishful_gym.trials.trials import read_trials
+from wishful_gym import read_trials
 
 CLEAN = """subject,block,trial,condition,choice,reward
 ann,1,1,A,left,0.5
@@ -46,6 +46,23 @@ EXPECTED = {"ann": [(0, 0, 0.5, True), (1, 1, -1, False), (0, 0, 1, False), (0, 
         CLEAN.replace("left", "0").replace("right", "1"),
         "\n".join([HEADER, *ROWS[::-1]]),
         "\n".join(f'"{index or ""}",{line}' for index, line in enumerate([HEADER, *ROWS])),
+        "\n".join([HEADER, *(f"{index + 1},{line}" for index, line in enumerate(ROWS))]),  # R's row names
+        "\n".join([HEADER, *(line + "," for line in ROWS)]),
+        "\n" + CLEAN,
+        "My study of choices\nRun on,3 May\n\n" + CLEAN,
+        "Study 1, pilot;;;\n" + CLEAN.replace(",", ";"),
+        "sep=;\n" + CLEAN.replace(",", ";"),
+        CLEAN.replace(",", "|"),
+        CLEAN.replace(",", "\t").replace("\n", "\t7\n").replace("reward\t7", "reward\tRT (ms, raw)"),
+        CLEAN.replace("\n", ",7\n").replace("reward,7", "reward,pressed 'f' key"),
+        CLEAN.replace("\n", ",7\n").replace("reward,7", 'reward,"reaction\ntime"'),
+        CLEAN.replace("\n", ",\n").replace("reward,", "reward,note").replace("0.5,", f'0.5,"{"long, " * 30_000}"'),
+        CLEAN.replace("-1", "\u22121").replace("left,1", "left,+1.00"),
+        CLEAN.replace("-1", "($1.00)").replace("0.5", "50%").replace("right,1", "right,TRUE"),
+        CLEAN.replace("ann,2", "ANN,2").replace("\n", "\r"),
+        CLEAN.replace("bob", HEADER + "\nbob"),
+        CLEAN + "Total,,,,,1.5\n",
+        CLEAN.replace("ann,1,1", "ann,,,,,\nann,1,1"),  # a screen of instructions
     ],
 )
 def test_files_as_people_save_them_read_the_same(tmp_path, text):
@@ -56,7 +73,7 @@ def test_files_as_people_save_them_read_the_same(tmp_path, text):
 
 def test_a_dataframe_and_named_columns():
     frame = pd.read_csv(io.StringIO(CLEAN)).rename(columns={"choice": "key", "subject": "who"})
-    assert essence(read_trials(frame, columns={"action": "KEY", "subject": "who"})) == EXPECTED
+    assert essence(read_trials(frame, action="KEY", subject="who")) == EXPECTED
 
 
 @pytest.mark.parametrize(
@@ -65,19 +82,28 @@ def test_a_dataframe_and_named_columns():
         (CLEAN.replace("-1", "lots"), "line 3: reward 'lots' is not a number"),
         (CLEAN.replace("-1", ""), "line 3: reward is empty"),
         (CLEAN.replace("bob", "\n"), "line 8: the subject is empty"),
-        (CLEAN.replace("B,right,-1", "B"), "line 3: it has fewer fields"),
+        (CLEAN.replace("B,right,-1", "B,right"), "line 3: reward is empty"),
+        ("Title\n\n" + CLEAN.replace("ann,1,1", '"a\nb",1,1').replace("-1", "lots"), "line 6: reward 'lots'"),
+        ("Title\n\n" + CLEAN.replace("-1", "-1,5"), "line 5, saw 7"),
         (CLEAN.replace("-1", "-1,5"), "line 3"),
-        (CLEAN.replace("-1", '"1,000"'), "decimals or thousands"),
+        (CLEAN.replace("0.5", '"1,000"'), "decimals or thousands"),
+        (CLEAN.replace(",", ";").replace("0.5", "1.250"), "line 2: .* --decimal"),
         (CLEAN.replace("bob", "ann"), "line 7: subject 'ann' has this block and trial twice"),
         (CLEAN.replace("choice", "key"), "name it with --action"),
         (CLEAN.replace("choice,reward", "choice,response"), "could each be the action"),
-        ("My study of choices\n" + CLEAN, "title"),
-        ("\n" + CLEAN, "Line 1 must name"),
         (CLEAN.encode("utf-16"), "save it as CSV UTF-8"),
         ("subject,choice\n1,a\n2,b\n1,a\n", "line 4: subject '1' comes back"),
-        ("worker,choice\n1,a\n2,b\n", "name it with --subject"),
+        ("worker,choice\n1,a\n1,b\n2,b\n2,a\n", "--subject worker"),
         (HEADER, "no choices"),
         ("", "not a table"),
+        ("action,choice,outcome\ngo,1,1\ngo,0,0\nno-go,1,0", "action and choice could each be the action"),
+        ("choice,reward,outcome\n1,1,5\n0,0,0", "reward and outcome could each be the reward"),
+        ("choice,win,loss\n1,100,-250\n2,50,0", r'--reward "win \+ loss"'),
+        ("choice,reward\n1,1\n2,0\n0,0\n1,1\n2,1", "line 4: the choice '0' may mark a missed trial"),
+        ("choice,reward\n1,1\n2,0\n4,0", "skip a number"),
+        ("condition,choice,reward\nAB,A,1\nAC,C,0\nBC,B,0", "--options or --menu"),
+        ("type,choice,reward\nx,1,1\ny,2,0\nx,1,0", "--state type, or --state none"),
+        ("arm_left,arm_right,choice\n1,2,0\n2,3,1\n1,3,1", "--options arm_left,arm_right"),
     ],
 )
 def test_what_cannot_be_read_is_named(tmp_path, text, message):
@@ -89,7 +115,7 @@ def test_people_with_the_same_number_are_never_pooled(tmp_path):
     text = "experiment,subject,trial,choice\n1,1,1,a\n2,1,1,b\n2,1,2,a\n"
     with pytest.raises(ValueError, match="--subject"):
         read(tmp_path, text)
-    assert list(read(tmp_path, text, columns={"subject": ["experiment", "subject"]}).by_subject) == ["1/1", "2/1"]
+    assert list(read(tmp_path, text, subject=["experiment", "subject"]).by_subject) == ["1/1", "2/1"]
     assert len(read(tmp_path, text, where={"experiment": 2}).by_subject["1"]) == 2
     with pytest.raises(ValueError, match="no row has experiment = 3"):
         read(tmp_path, text, where={"experiment": 3})
@@ -134,19 +160,35 @@ def test_other_digits_are_the_same_choice(tmp_path):
     assert read(tmp_path, two_armed("\uff11", 1)).action_names == ["1", "2"]
 
 
-def test_conditions_with_options_of_their_own(tmp_path):
-    own = CLEAN.replace("B,right", "B,y").replace("B,left", "B,x")
-    trials = read(tmp_path, own)
-    assert (essence(trials), trials.action_names) == (EXPECTED, ["left/x", "right/y"])
-    with pytest.raises(ValueError, match="offer different options"):
-        read(tmp_path, own + "bob,1,2,B,z,1", missing=[])
+def test_a_rare_unpaid_arm_is_an_arm(tmp_path):
+    assert read(tmp_path, two_armed(3, 0)).action_names == ["1", "2", "3"]
+    assert read(tmp_path, two_armed(4, 0), actions=[1, 2, 3, 4]).steps["action"][-1] == 3
 
 
-@pytest.mark.parametrize(("name", "message"), [("ppt", "if ppt splits"), ("id", "id differs in every row")])
+def test_numbered_states_keep_their_numbers(tmp_path):
+    assert read(tmp_path, "state,choice\n0,a\n2,b\n2,a").steps["state"].tolist() == [0, 2, 2]
+    assert read(tmp_path, "cue,choice\n1,a\n3,b\n3,a").steps["state"].tolist() == [0, 2, 2]
+    assert read(tmp_path, "cue,choice\n1,a\n3,b\n3,a", states=[3, 1]).steps["state"].tolist() == [1, 0, 0]
+
+
+def test_a_column_found_by_name_can_be_switched_off(tmp_path):
+    trials = read(tmp_path, CLEAN, state=False, block="none", trial=False)
+    assert trials.by_subject["ann"][["state", "starts_block"]].tolist() == [(0, True), *[(0, False)] * 3]
+    assert trials.unused == ["block", "trial", "condition"]
+
+
+def test_the_decimal_mark_can_be_declared(tmp_path):
+    text = CLEAN.replace(",", ";").replace("0.5", "1.250")
+    assert [read(tmp_path, text, decimal=mark).steps["reward"][0] for mark in ".,"] == [1.25, 1250]
+
+
+@pytest.mark.parametrize(("name", "message"), [("who", "--subject who"), ("id", "id differs in every row")])
 def test_people_are_neither_pooled_nor_shredded_by_an_unknown_column(name, message):
     who = range(20) if name == "id" else [0] * 10 + [1] * 10
+    frame = pd.DataFrame({name: who, "trial": range(20), "choice": [0, 1] * 10})
     with pytest.raises(ValueError, match=message):
-        read_trials(pd.DataFrame({name: who, "trial": range(20), "choice": [0, 1] * 10}))
+        read_trials(frame)
+    assert len(read_trials(frame, subject=False).by_subject) == 1
 
 
 def test_a_file_for_each_person(tmp_path):
