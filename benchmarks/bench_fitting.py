@@ -11,7 +11,6 @@ from threadpoolctl import threadpool_limits
 import wishful_gym as wg
 from wishful_gym.agents import QLearning
 from wishful_gym.fitting import compiled_likelihood, models, search
-from wishful_gym.trials import trials
 
 AGENT = "QLearning(discount=0, negative_learning_rate=free)"
 
@@ -37,7 +36,7 @@ def with_numpy(choices, good, bad, beta):
 
 def peer(likelihood, table):
     """Return a fit by a Python likelihood. It is handed our starts, whose choosing only we pay for."""
-    data = trials.read_trials(table)
+    data = wg.read_trials(table)
     (model,) = models.models_for(AGENT, {}, (), data.env.world)
     ours = compiled_likelihood.likelihood_of(model, data)
     people = [

@@ -7,7 +7,19 @@ import warnings
 import racing
 
 # Commands go first, since a child's peak memory counts what its parent held.
-RACES = ("envs", "solving", "planners", "learners", "own", "stepping", "models", "neumann", "fitting", "startup")
+RACES = (
+    "envs",
+    "solving",
+    "planners",
+    "learners",
+    "own",
+    "stepping",
+    "models",
+    "neumann",
+    "reading",
+    "fitting",
+    "startup",
+)
 GROUPS = ("commands", *RACES, "growth")
 
 if __name__ == "__main__":

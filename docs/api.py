@@ -11,6 +11,7 @@ from wishful_gym.fitting.fit import Fit
 from wishful_gym.fitting.recovery import Recovery
 from wishful_gym.mdp.induction import Solution
 from wishful_gym.simulation.result import Result
+from wishful_gym.trials.trials import Trials
 
 HEADING = "# API reference\n\nMade from the docstrings by `python docs/api.py`. `wg` is `import wishful_gym as wg`.\n"
 MEMBERS = {
@@ -26,6 +27,7 @@ MEMBERS = {
     wg.agents.RandomUtility: ["mutual_information", "on_described"],
     Solution: ["policy"],
     Result: ["mean", "standard_error", "interval", "trials"],
+    Trials: ["steps", "table", "summary"],
     Fit: ["group", "trials"],
     Recovery: ["summary"],
 }
@@ -87,7 +89,7 @@ def reference():
         "Functions": [entry(*pair) for pair in functions.items()],
         "`wishful_gym.agents`": [entry(name, getattr(wg.agents, name)) for name in wg.agents.__all__],
         "Drawing": [drawing_entry(kind) for kind in drawing],
-        "Results": [entry(kind.__name__, kind, is_result=True) for kind in (Solution, Result, Fit, Recovery)],
+        "Results": [entry(kind.__name__, kind, is_result=True) for kind in (Solution, Result, Trials, Fit, Recovery)],
     }
     return "\n".join([HEADING, *(f"## {title}\n\n" + "\n".join(entries) for title, entries in sections.items())])
 
