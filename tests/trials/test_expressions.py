@@ -67,3 +67,13 @@ def test_a_task_file_names_no_module_and_a_cell_is_never_evaluated(tmp_path):
 def test_a_huge_power_is_refused_at_once():
     with pytest.raises(ValueError, match="not finite"):
         wg.read_trials(FRAME, reward="9 ** 9 ** 9 ** 9")
+
+
+def test_a_comparison_hides_neither_a_slip_nor_an_empty_cell():
+    for condition in ("phase == 'tset'", "phase == 1"):
+        with pytest.raises(ValueError, match="The cells are learn, test"):
+            wg.read_trials(FRAME, unscored=condition)
+    gaps = FRAME.assign(outcome=["win", None, "loss", "win"], fine=[None, -2, None, None])
+    with pytest.raises(ValueError, match=r"row 1: .* is empty"):
+        wg.read_trials(gaps, reward="outcome == 'win'")
+    assert wg.read_trials(gaps, reward="a + (fine or 0)").steps["reward"].tolist() == [1, -4, 3, 0]

@@ -117,3 +117,15 @@ def test_a_file_past_the_limit_is_refused_before_it_is_read(tmp_path):
         file.truncate(600_000_000)
     with pytest.raises(ValueError, match="WISHFUL_GYM_MEMORY_GB"):
         wg.read_trials(tmp_path / "big.csv")
+
+
+def test_bids_goes_by_run_numbers_leaves_copies_out_and_never_guesses_the_order_of_sessions(tmp_path):
+    names = ["sub-1_dir-AP_run-2_events.tsv", "sub-1_dir-PA_run-1_events.tsv", "sourcedata/sub-1_run-1_events.tsv"]
+    (tmp_path / "sourcedata").mkdir()
+    for reward, name in enumerate(names):
+        (tmp_path / name).write_text(f"choice\treward\n1\t{reward}\n2\t{reward}\n")
+    assert wg.read_trials(tmp_path).steps["reward"].tolist() == [1, 1, 0, 0]
+    for name, session in zip(names, ["pre", "post"], strict=False):
+        (tmp_path / name).rename(tmp_path / f"sub-1_ses-{session}_events.tsv")
+    with pytest.raises(ValueError, match="--block session"):
+        wg.read_trials(tmp_path)

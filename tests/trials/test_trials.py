@@ -49,6 +49,10 @@ EXPECTED = {"ann": [(0, 0, 0.5, True), (1, 1, -1, False), (0, 0, 1, False), (0, 
         "\n".join([HEADER, *(f"{index + 1},{line}" for index, line in enumerate(ROWS))]),  # R's row names
         "\n".join([HEADER, *(line + "," for line in ROWS)]),
         "\n" + CLEAN,
+        "Task,choice\n" + CLEAN,
+        "# " + CLEAN,
+        "Two armed choice task\n# " + CLEAN.replace("A,,", "A,NA,NA").replace(",", " "),
+        CLEAN + "Mean,,,,1.5,0.3\n",
         "My study of choices\nRun on,3 May\n\n" + CLEAN,
         "Study 1, pilot;;;\n" + CLEAN.replace(",", ";"),
         "sep=;\n" + CLEAN.replace(",", ";"),
@@ -96,9 +100,14 @@ def test_a_dataframe_and_named_columns():
         ("worker,choice\n1,a\n1,b\n2,b\n2,a\n", "--subject worker"),
         (HEADER, "no choices"),
         ("", "not a table"),
+        (CLEAN.encode("utf-16-le"), "save it as CSV UTF-8"),
+        ("block,trial,choice\ngain,1,1\nloss,2,2\ngain,3,2", "line 4: block 'gain' comes back"),
+        ("block,choice\n1,1\n2,2\n1,2", "line 4: block '1' comes back"),
+        ("choice\nf\nj\ntoo_slow", "may mark a missed trial"),
+        ("pid,id,choice\na,7,1\na,7,2\nb,7,1\nb,7,2", "--subject pid"),
         ("action,choice,outcome\ngo,1,1\ngo,0,0\nno-go,1,0", "action and choice could each be the action"),
         ("choice,reward,outcome\n1,1,5\n0,0,0", "reward and outcome could each be the reward"),
-        ("choice,win,loss\n1,100,-250\n2,50,0", r'--reward "win \+ loss"'),
+        ("choice,win,loss\n1,100,-250\n2,50,0", r"--reward 'win \+ loss'"),
         ("choice,reward\n1,1\n2,0\n0,0\n1,1\n2,1", "line 4: the choice '0' may mark a missed trial"),
         ("choice,reward\n1,1\n2,0\n4,0", "skip a number"),
         ("condition,choice,reward\nAB,A,1\nAC,C,0\nBC,B,0", "--options or --menu"),
@@ -202,3 +211,26 @@ def test_a_file_for_each_person(tmp_path):
     with pytest.raises(ValueError, match="bob, line 2: reward 'lots'"):
         read_trials(paths)
     assert essence(read_trials(frame.set_index("subject", drop=False))) == EXPECTED
+
+
+def test_naming_one_code_does_not_hide_another(tmp_path):
+    with pytest.raises(ValueError, match="'none' may mark"):
+        read(tmp_path, "choice\nf\nj\ntimeout\nNone", missing="timeout")
+
+
+def test_a_person_who_never_pressed_has_chosen_no_go(tmp_path):
+    trials = read(tmp_path, "subject,response,reward\n1,space,1\n1,,0\n2,,1\n\n2,,0", actions=["", "space"])
+    assert trials.by_subject["2"]["action"].tolist() == [0, 0]
+
+
+def test_each_file_has_its_own_decimal_mark_and_its_own_people(tmp_path):
+    (tmp_path / "a.csv").write_text("choice;reward\n1;0,5\n2;1,5\n")
+    (tmp_path / "b.csv").write_text("choice,reward\n1,2.125\n2,1.250\n")
+    assert read_trials(tmp_path).steps["reward"].tolist() == [0.5, 1.5, 2.125, 1.25]
+    (tmp_path / "a.csv").write_text("pid,choice,reward\nx,1,0\nx,2,0\ny,1,0\ny,2,0\n")
+    with pytest.raises(ValueError, match="--subject pid"):
+        read_trials(tmp_path)
+
+
+def test_a_dataframe_may_hold_lists():
+    assert read_trials(pd.DataFrame({"choice": [1, 2], "history": [[1], {"a": 2}]})).unused == ["history"]

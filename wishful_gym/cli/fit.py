@@ -60,10 +60,11 @@ def fit(
     from wishful_gym.fitting import fit as fitting
     from wishful_gym.trials.description import described
 
+    codes = _items(",".join(missing)) if missing else None
     said: dict[str, Any] = {
         **{"subject": subject, "block": block, "episode": episode, "trial": trial, "t": t, "state": state},
         **{"action": action, "reward": reward, "next_state": next_state, "terminated": terminated, "world": world},
-        **{"actions": _items(actions), "states": _items(states), "missing": missing, "count_from": count_from},
+        **{"actions": _items(actions), "states": _items(states), "missing": codes, "count_from": count_from},
         **{"options": _items(options), "chosen_by": chosen_by, "menus": _menus(menu) or None, "where": where},
         **{"unscored": unscored, "no_feedback": no_feedback, "sheet": sheet, "decimal": decimal},
         "features": {name: _items(text) for name, text in calls.parse_pairs(feature, "--feature").items()} or None,

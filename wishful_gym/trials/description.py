@@ -14,6 +14,21 @@ from wishful_gym import checks
 from wishful_gym.storage import PathLike
 from wishful_gym.trials import spelling
 
+# The keys of the columns that are found by name, for each role.
+NAMES = {
+    "subject": "subject participant subj sub subjectid participantid subjid subjectnr ppt user",
+    "block": "block",
+    "episode": "episode",
+    "trial": "trial trialnumber trialnum trialnr",
+    "t": "t year step",
+    "state": "state condition cond stimulus cue job",
+    "action": "action choice response",
+    "reward": "reward win outcome payoff feedback",
+    "next_state": "nextstate",
+    "terminated": "terminated",
+    "world": "world",
+}
+
 
 def _as_list(value: object) -> list[object]:
     return list(value) if isinstance(value, list | tuple | range | set | np.ndarray) else [value]

@@ -4,14 +4,16 @@ Python's parser reads the text, and we walk the tree ourselves, so that nothing 
 """
 
 import ast
+import math
 import re
 
 import numpy as np
 import pandas as pd
 
+from wishful_gym import checks
 from wishful_gym.checks import Bools, Floats
 from wishful_gym.trials import spelling
-from wishful_gym.trials.sheet import Labels, Sheet, as_labels, short
+from wishful_gym.trials.sheet import Labels, Sheet, as_labels, listed, short
 
 ARITHMETIC = {
     ast.Add: np.add,
@@ -36,6 +38,7 @@ class Expression:
     def __init__(self, text: str, sheet: Sheet) -> None:
         self.text, self._sheet = text, sheet
         self._quoted: dict[str, str] = {}
+        self._is_condition = False
         is_name = text in sheet and spelling.key(text) and _is_spelt_as(text, sheet.names[spelling.key(text)])
         self._tree = ast.Name(text) if is_name else self._parse()
 
@@ -49,6 +52,7 @@ class Expression:
             return self._numbers(self._tree, np.ones(len(self._sheet), bool) if needed is None else needed)
 
     def truth(self) -> Bools:
+        self._is_condition = True
         return _is_true(self.numbers())
 
     def labels(self) -> Labels:
@@ -93,6 +97,9 @@ class Expression:
             case ast.BinOp(left, operator, right) if type(operator) in ARITHMETIC:
                 operation = ARITHMETIC[type(operator)]
                 return np.asarray(operation(self._numbers(left, needed), self._numbers(right, needed)))
+            case ast.BoolOp(ast.Or(), [first, ast.Constant() as otherwise]):  # `loss or 0` fills empty cells
+                values = self._numbers(first, needed)
+                return np.where(_is_true(values), values, self._numbers(otherwise, needed))
             case ast.BoolOp(operator, parts):
                 return self._logic(isinstance(operator, ast.And), parts, needed).astype(float)
             # `a == 1 & b` groups as `a == (1 & b)`, so these are taken only between whole conditions.
@@ -102,8 +109,28 @@ class Expression:
                 holds = np.ones(len(needed), bool)
                 for left, comparison, right in zip([first, *others], operators, others, strict=False):
                     holds &= self._compare(left, comparison, right, needed)
-                return holds.astype(float)
+                return holds.astype(float) if self._is_condition else np.where(self._has_gap(node), np.nan, holds)
         raise ValueError(f"cannot use {short(ast.unparse(node))!r} in {short(self.text)!r}. {RULES}")
+
+    def _has_gap(self, comparison: ast.Compare) -> Bools:
+        """Return where a compared cell is empty, unless that is what is asked. An unknown outcome is no reward of 0."""
+        has_gap, nodes = np.zeros(len(self._sheet), bool), list(ast.walk(comparison))
+        if not any(isinstance(node, ast.Constant) and node.value == "" for node in nodes):
+            for node in filter(self._is_column, nodes):
+                has_gap |= self._sheet.labels(self._name(node)) == ""
+        return has_gap
+
+    def _refuse_misspelt(self, labels: Labels, literal: str) -> None:
+        """Refuse a value that no cell has, if it looks like a slip: a near miss, or a number among words."""
+        known = [label for label in labels.categories if label]
+        if not literal or literal in known or not known:
+            return
+        if math.isnan(spelling.number(literal, ".")):
+            is_slip = bool(checks.nearest(literal, known[:1000]))
+        else:
+            is_slip = all(math.isnan(spelling.number(label, ".")) for label in known)
+        if is_slip:
+            raise ValueError(f"in {short(self.text)!r}, no cell is {literal!r}. The cells are {listed(known, 8)}")
 
     def _logic(self, is_and: bool, parts: list[ast.expr], needed: Bools) -> Bools:
         """As in Python, a later part is not needed in rows that an earlier one has settled."""
@@ -124,6 +151,8 @@ class Expression:
         labels, is_equal = self._labels(left, needed), np.zeros(len(needed), bool)
         for candidate in candidates:
             other = self._labels(candidate, needed)
+            if isinstance(candidate, ast.Constant) and len(candidates) == 1:
+                self._refuse_misspelt(labels, other.categories[0])
             is_equal |= labels.categories.get_indexer(other.categories)[other.codes] == labels.codes
         return is_equal if isinstance(comparison, ast.Eq | ast.In) else ~is_equal
 

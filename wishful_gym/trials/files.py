@@ -1,6 +1,7 @@
 """Trial files as tables of cells. Libraries do the reading, and one rule finds the header.
 
-The header is the first row that names the column of choices. If none does, it is the first of the fullest rows.
+The header is the row that names the column of choices. If several do, it is the first with the most names that we
+know. If none does, it is the first of the fullest rows.
 """
 
 import csv
@@ -19,11 +20,13 @@ import pandas as pd
 from wishful_gym import checks
 from wishful_gym.checks import Ints
 from wishful_gym.trials import spelling
+from wishful_gym.trials.description import NAMES
 
 SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
 SEPARATORS = [",", ";", "\t", "|", " "]
 START = 20_000  # characters, within which the header must lie
 MEMORY_PER_BYTE = 7
+COPIES = {"derivatives", "sourcedata"}  # folders of BIDS
 BIDS_COLUMNS = {"sub": "subject", "ses": "session", "task": "task", "run": "run"}
 
 
@@ -43,8 +46,10 @@ def paths_in(given: Iterable[Path]) -> list[Path]:
         if not path.is_dir():
             paths.append(path)
             continue
-        found = [it for it in path.rglob("sub-*_events.tsv") if "derivatives" not in it.relative_to(path).parts]
-        found = found or [it for it in path.iterdir() if it.suffix.lower() in (".csv", ".tsv", ".json", *SPREADSHEETS)]
+        raw = (it for it in path.rglob("sub-*.tsv") if COPIES.isdisjoint(it.relative_to(path).parts))
+        found = list(filter(bids_columns, raw))
+        for suffixes in ((".csv", ".tsv", ".json", *SPREADSHEETS), (".txt",)):
+            found = found or [it for it in path.iterdir() if it.suffix.lower() in suffixes]
         visible = [it for it in found if not it.name.startswith((".", "~$"))]
         if not visible:
             raise ValueError(f"{path} holds no .csv, .tsv, .xlsx or .json file, and no BIDS events.tsv")
@@ -53,13 +58,15 @@ def paths_in(given: Iterable[Path]) -> list[Path]:
         raise ValueError("give at least one trial file")
     if len({path.resolve() for path in paths}) < len(paths):
         raise ValueError("a trial file is given twice")
+    if all(map(bids_columns, paths)):
+        paths.sort(key=lambda path: list(map(spelling.natural, bids_columns(path).values())))
     checks.fits_in_memory(f"reading {paths[0]}", MEMORY_PER_BYTE * sum(map(_size, paths)))
     return paths
 
 
 def bids_columns(path: Path) -> dict[str, str]:
     """Return what a BIDS file's name says, such as its subject and its run. Any other name says nothing."""
-    if not re.fullmatch(r"sub-.*_events\.tsv", path.name):
+    if not re.fullmatch(r"sub-.*_(events|beh)\.tsv", path.name):
         return {}
     entities = dict(re.findall(r"([a-z]+)-([^_]+)_", path.name))
     return {column: entities.get(entity, "") for entity, column in BIDS_COLUMNS.items()}
@@ -93,8 +100,10 @@ def _header(path: Path, rows: Sequence[Sequence[object]], choice_names: set[str]
     filled = [sum(spelling.text(cell) != "" for cell in row) for row in rows]
     if not any(filled):
         raise ValueError(f"{path} is not a table: it is empty")
-    naming = (index for index, row in enumerate(rows) if _names_choices(row, choice_names))
-    return next(naming, filled.index(max(filled)))
+    naming = [index for index, row in enumerate(rows) if _names_choices(row, choice_names)]
+    known = set(" ".join(NAMES.values()).split())
+    scores = [(len(known.intersection(map(spelling.key, rows[index]))), len(rows[index])) for index in naming]
+    return naming[scores.index(max(scores))] if naming else filled.index(max(filled))
 
 
 def _delimited(path: Path, choice_names: set[str]) -> Table:
@@ -102,6 +111,8 @@ def _delimited(path: Path, choice_names: set[str]) -> Table:
 
     with path.open(encoding="utf-8-sig") as file:
         start = file.read(START)
+        if "\0" in start:
+            raise UnicodeError
         sample = "".join(start.splitlines(keepends=True)[:200])
         dialect = clevercsv.Detector().detect(sample, delimiters=SEPARATORS) if sample.strip() else None
         separator = dialect.delimiter if dialect and dialect.delimiter else ","
@@ -150,6 +161,8 @@ class _Chained(io.TextIOBase):
 
 def _with_unnamed(names: list[str], rows: list[list[str]]) -> list[str]:
     """Add a column that every row has and the header lacks: one after a last separator, or R's row names."""
+    if rows and names[0] == "#" and len(rows[0]) == len(names) - 1:  # as NumPy writes a header
+        return names[1:]
     if not rows or len(rows[0]) != len(names) + 1:
         return names
     if rows[0][-1] == "" and all(row[-1] == "" for row in rows[:-1]):

@@ -10,7 +10,9 @@ from wishful_gym.checks import Ints
 from wishful_gym.trials import spelling
 from wishful_gym.trials.sheet import Labels, Sheet, listed, present, short
 
-MISSED_WORDS = {"none", "timeout", "miss", "missed", "no response", "noresponse", ".", "-", "?"}
+TOTALS = {"total", "totals", "sum", "mean", "average"}
+# Keys of labels, so "" stands for any mere punctuation.
+MISSED_WORDS = {"none", "timeout", "miss", "missed", "noresponse", "nr", "tooslow", "", "?", "[]", "999", *TOTALS}
 SETTLE = "Name a missed trial's code with --missing, or list the choices that there were with --actions"
 MOST_ACTIONS = 1_000
 
@@ -25,7 +27,9 @@ def numbers_of(sheet: Sheet, labels: Labels, numbering: Numbering, role: str) ->
         label = short(labels[int(np.argmax(numbers < 0))])
         near = checks.nearest(label, list(number_of))
         hint = f"; did you mean {near!r}?" if near else "."
-        advice = f"The {role}s are {listed(number_of, 12)}. If it marks a missed trial, name it with --missing"
+        known = listed(label or "''" for label in number_of)
+        advice = f"The {role}s are {known}. Correct them with --{role}s, or name a missed trial with --missing"
+        advice = advice if role in ("action", "state") else f"The {role}s are {known}"
         problem = f"unknown {role} {label!r}{hint} {advice}" if label else f"the {role} is empty"
         sheet.refuse(labels.codes == labels.codes[np.argmax(numbers < 0)], problem)
     return numbers
@@ -71,7 +75,7 @@ def states_as_found(labels: list[str], count_from: int | None) -> Numbering:
     return as_sorted([f"{prefix}{number}" for number in range(first, max(numbers) + 1)])
 
 
-def actions_as_found(sheet: Sheet, choices: Labels, codes_are_known: bool) -> Numbering:
+def actions_as_found(sheet: Sheet, choices: Labels, missing: list[str] | None) -> Numbering:
     """Number the choices that were made, unless one may be no action, or an action may never have been chosen."""
     labels = present(choices)
     if len(labels) < 2:
@@ -80,9 +84,11 @@ def actions_as_found(sheet: Sheet, choices: Labels, codes_are_known: bool) -> Nu
         raise ValueError(f"there are {len(labels):,} different choices, such as {listed(labels, 3)}: check --action")
     values = np.array([spelling.number(label.removeprefix("action "), ".") for label in labels])
     is_number = np.isfinite(values)
-    for label, value in zip(labels, values, strict=True) if len(labels) > 2 and not codes_are_known else ():
-        is_code = value <= 0 and not label.startswith("action ")
-        if is_code or label in MISSED_WORDS or (np.isnan(value) and is_number.sum() > 1):
+    has_no_codes = missing is not None and not any(missing)
+    for label, value in zip(labels, values, strict=True):
+        is_low = value <= 0 and missing is None and not label.startswith("action ")
+        is_odd = spelling.key(label) in MISSED_WORDS or (np.isnan(value) and is_number.sum() > 1)
+        if (is_low or is_odd) and len(labels) > 2 and not has_no_codes:
             sheet.refuse(np.asarray(choices == label), f"the choice {{}} may mark a missed trial. {SETTLE}", choices)
     # Key codes and signs are only labels. Small whole numbers may be those of arms.
     may_be_arms = is_number.all() and (values % 1 == 0).all() and 0 <= values[0] < 10

@@ -25,7 +25,7 @@ def actions_in(sheet: Sheet, description: Description, stages: list[Stage], worl
     elif names:
         numbering = labels.as_in_world(present(union_categoricals(choices)), "action", names, description.count_from)
     else:
-        found = [labels.actions_as_found(sheet, it, description.missing is not None) for it in choices]
+        found = [labels.actions_as_found(sheet, it, description.missing) for it in choices]
         numbering = found[0]
         if other := next((it for it in found if it != numbering), None):
             first, second = listed(numbering[1], 8), listed(other[1], 8)

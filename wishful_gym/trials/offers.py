@@ -1,5 +1,6 @@
 """Tasks in which only some of the actions are on offer in each trial."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -71,6 +72,9 @@ def _positions(description: Description, chosen: list[str], count: int) -> list[
     """Return the label of each position, if the choices can be positions and it is clear which is which."""
     if description.actions is not None:
         return list(map(spelling.label, description.actions)) if len(description.actions) == count else None
+    sides = [re.sub(".*(left|right).*", r"\1", spelling.key(column)) for column in description.options or ()]
+    if sorted(sides) == ["left", "right"] and set(chosen) <= set(sides):
+        return sides
     firsts = (0, 1) if description.count_from is None else (description.count_from,)
     numberings = [[str(first + position) for position in range(count)] for first in firsts]
     fitting = [numbering for numbering in numberings if set(chosen) <= set(numbering)]
@@ -81,7 +85,9 @@ def _reading(sheet: Sheet, choices: Labels, is_a_name: Bools, can_be_positions: 
     if is_a_name.all() and can_be_positions:
         raise ValueError("each choice could be a position or an option's name: say which with --chosen-by")
     if not can_be_positions:
-        advice = f"The choices are {listed(present(choices), 8)}. Give --missing, or the positions' labels as --actions"
+        advice = (
+            f"The choices are {listed(present(choices), 8)}. Give --missing, --count-from, or positions as --actions"
+        )
         sheet.refuse(~is_a_name, f"the choice {{}} is none of this row's options. {advice}", choices)
     return "position" if can_be_positions else "name"
 

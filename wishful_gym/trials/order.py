@@ -11,7 +11,7 @@ from wishful_gym.trials import spelling
 from wishful_gym.trials.description import Description
 from wishful_gym.trials.expressions import Expression
 from wishful_gym.trials.roles import Roles, columns_of, join, joined
-from wishful_gym.trials.sheet import Labels, Sheet, as_labels
+from wishful_gym.trials.sheet import Labels, Sheet, as_labels, present
 
 POOLED = "If these are different people or blocks, add the column that tells them apart to --subject or --block"
 
@@ -44,21 +44,20 @@ def settle_subject(sheet: Sheet, description: Description, roles: Roles) -> None
     """With no column for the subject, take each file for one person, unless that might pool several."""
     if "subject" in roles or description.subject is not None:
         return
-    if len(sheet.paths) > 1:
-        roles["subject"] = ["file"]
-        return
     with_roles = {spelling.key(text) for texts in roles.values() for text in texts}
     for key, name in sheet.names.items():
         if key not in with_roles | sheet.used and _lies_in_stretches(sheet, name):
             raise ValueError(
-                f"no column is named as the subject, and {name} may be it: say --subject {name}, or --subject none"
-                f" if this is one person. {columns_of(sheet)}"
+                f"no column is named as the subject, and {name} may be it: say --subject {name}, or else"
+                f" --subject {'file' if len(sheet.paths) > 1 else 'none'} for one person in a file. {columns_of(sheet)}"
             )
+    if len(sheet.paths) > 1:
+        roles["subject"] = ["file"]
 
 
 def _lies_in_stretches(sheet: Sheet, name: str) -> bool:
-    """Whether each of a column's values fills one unbroken stretch of rows, as people's names would."""
-    codes = sheet.labels(name, str).codes
+    """Whether each of a column's values fills one unbroken stretch of the first file, as people's names would."""
+    codes = sheet.labels(name, str).codes[sheet.file_numbers == sheet.file_numbers[:1]]
     sheet.used.remove(spelling.key(name))
     values = len(np.unique(codes))
     return 1 < values <= len(codes) / 2 and values == changes(codes).sum()
@@ -81,6 +80,11 @@ def put_in_order(sheet: Sheet, description: Description, roles: Roles) -> Order:
         comes_back = changes(subject) & pd.Index(subject).duplicated()
         sheet.refuse(comes_back, f"subject {{}} comes back after others, and no column numbers trials. {POOLED}", who)
 
+    if "block" in roles and description.block is None and not sheet.is_bids:
+        _refuse_returning_blocks(sheet, roles["block"][0], subject, block, trial)
+    if sheet.is_bids and "session" not in roles.get("block", []) + roles.get("subject", []):
+        _refuse_named_sessions(sheet)
+
     order = np.lexsort([trial, episode, block, run, subject])
     sheet.reorder(order)
     new_subject = changes(subject[order])
@@ -88,7 +92,8 @@ def put_in_order(sheet: Sheet, description: Description, roles: Roles) -> Order:
     new_episode = new_block | changes(episode[order])
     new_run, trial, who = changes(run[order]), trial[order], who[order]
     is_repeated = ~(new_episode | new_run | changes(trial))
-    sheet.refuse(is_repeated, f"subject {{}} has this block and trial twice. {POOLED}, or use --where", who)
+    advice = f"{POOLED}. Or select rows with --where, or take them in the file's order with --trial none"
+    sheet.refuse(is_repeated, f"subject {{}} has this block and trial twice. {advice}", who)
     if "trial" not in roles and not sheet.is_bids and description.subject is None:
         sheet.refuse(changes(sheet.file_numbers) & ~new_block, f"subject {{}} is in another file too. {POOLED}", who)
 
@@ -97,6 +102,23 @@ def put_in_order(sheet: Sheet, description: Description, roles: Roles) -> Order:
     t = passed - passed[new_episode][episodes]
     names = list(who.categories[first_seen])
     return Order(np.cumsum(new_subject) - 1, np.cumsum(new_block) - 1, episodes, t, names)
+
+
+def _refuse_returning_blocks(sheet: Sheet, name: str, subject: Ints, block: np.ndarray, trial: Floats) -> None:
+    """Where trials are numbered across blocks, a block that comes back could be a new one, or could go on."""
+    order = np.lexsort([trial, subject])
+    is_new = changes(subject[order])
+    if (is_new | changes(trial[order])).all():
+        starts = order[is_new | changes(block[order])]
+        comes_back = np.zeros(len(sheet), bool)
+        comes_back[starts] = pd.MultiIndex.from_arrays([subject[starts], block[starts]]).duplicated()
+        advice = f"Say --block {name} if its learning goes on, with another --block if it is a new one, or --block none"
+        sheet.refuse(comes_back, f"block {{}} comes back after another. {advice}", name)
+
+
+def _refuse_named_sessions(sheet: Sheet) -> None:
+    if sheet.varies("session") and not all(label[-1:].isdecimal() for label in present(sheet.labels("session"))):
+        raise ValueError("the sessions have names, so their order is unknown: say --block session, or use --where")
 
 
 def times(sheet: Sheet, roles: Roles, order: Order, count_from: int | None) -> Ints:

@@ -25,7 +25,7 @@ from wishful_gym.wrappers import Env
 
 
 def read_trials(
-    trials: Source, *, task: PathLike | None = None, env: Env | MDP | str | None = None, **description: Any
+    trials: Source, *, task: PathLike | None = None, env: Env | MDP | World | str | None = None, **description: Any
 ) -> Trials:
     """Read trials as `fit` would, to check what is understood. Print the result, or look at its `table()`.
 
@@ -44,7 +44,7 @@ def read_trials(
 def read(
     source: Source,
     description: Description,
-    env: Env | MDP | str | None,
+    env: Env | MDP | World | str | None,
     wanted: Mapping[str, Array] | None = None,
     default_env: str | None = None,
 ) -> Trials:
@@ -56,7 +56,7 @@ def read(
     found = roles.find(sheet, description, [name for name in wanted if name not in description.features])
     stages = description.stages or [Stage(action=found["action"], reward=found.get("reward", []))]
     order.settle_subject(sheet, description, found)
-    selecting.drop_other_rows(sheet, found, stages)
+    selecting.drop_other_rows(sheet, description, found, stages)
     if not len(sheet) or selecting.missed_rows(sheet, description, stages).all():
         raise ValueError("there are no choices to fit")
 
@@ -133,7 +133,7 @@ def _steps(
         step["action"] = chosen.taken
         if stage.reward:
             rewards = Expression(stage.reward[0], sheet).numbers(step["teaches"])
-            advice = "Mark trials without feedback with --no-feedback, or leave out other rows with --where"
+            advice = "Mark trials without feedback with --no-feedback, drop rows with --where, or write (x or 0)"
             sheet.refuse(np.isnan(rewards) & step["teaches"], f"{stage.reward[0]} is empty. {advice}")
             sheet.refuse((np.abs(rewards) > checks.MAX_MAGNITUDE) & step["teaches"], "the reward is not finite")
             step["reward"] = np.where(step["teaches"], rewards, 0.0)

@@ -6,25 +6,12 @@ import numpy as np
 import pandas as pd
 
 from wishful_gym.trials import spelling
-from wishful_gym.trials.description import Description
+from wishful_gym.trials.description import NAMES, Description
 from wishful_gym.trials.expressions import Expression
 from wishful_gym.trials.sheet import Labels, Sheet, as_labels, listed
 
 Roles = dict[str, list[str]]  # the columns or expressions of each role that has any
 
-NAMES = {
-    "subject": "subject participant subj sub subjectid participantid subjid subjectnr ppt user",
-    "block": "block",
-    "episode": "episode",
-    "trial": "trial trialnumber trialnum trialnr",
-    "t": "t year step",
-    "state": "state condition cond stimulus cue job",
-    "action": "action choice response",
-    "reward": "reward win outcome payoff feedback",
-    "next_state": "nextstate",
-    "terminated": "terminated",
-    "world": "world",
-}
 LAST_RESORTS = {"subject": "id", "trial": "trialindex"}  # programs add these by themselves
 MAYBE_STATES = ("type", "trialtype", "stim", "context", "pair")
 LOSSES = ("loss", "losses", "lose", "lost", "punishment", "penalty")
@@ -94,7 +81,9 @@ def columns_of(sheet: Sheet) -> str:
 
 
 def _by_name(sheet: Sheet, role: str, free: list[str]) -> list[str]:
-    keys = [key for key in NAMES[role].split() if key in free] or [key for key in free if key == LAST_RESORTS.get(role)]
+    keys = [key for key in NAMES[role].split() if key in free]
+    if not keys and (last := LAST_RESORTS.get(role, "")) in free and sheet.varies(last):
+        keys = [last]
     names = [sheet.names[key] for key in keys]
     for other in names[1:]:
         if not np.array_equal(sheet.labels(names[0]), sheet.labels(other)):
@@ -104,8 +93,9 @@ def _by_name(sheet: Sheet, role: str, free: list[str]) -> list[str]:
 
 
 def _refuse_losses(sheet: Sheet, wins: str, free: list[str]) -> None:
-    for losses in (sheet.names[key] for key in free if key in LOSSES):
+    for name in (sheet.names[key] for key in free if key in LOSSES):
+        wins, losses = (it if it.isidentifier() else f"`{it}`" for it in (wins, name))
         raise ValueError(
             f"{wins} stands beside {losses}, so the reward is unclear:"
-            f' say --reward "{wins} + {losses}", "{wins} - {losses}" or {wins}'
+            f" say --reward '{wins} + {losses}', '{wins} - {losses}' or '{wins}'"
         )

@@ -6,6 +6,7 @@ from wishful_gym.checks import Bools
 from wishful_gym.trials import spelling
 from wishful_gym.trials.description import Description, Stage
 from wishful_gym.trials.expressions import Expression
+from wishful_gym.trials.labels import TOTALS
 from wishful_gym.trials.order import subjects
 from wishful_gym.trials.roles import Roles, joined
 from wishful_gym.trials.sheet import Sheet, listed, present, short
@@ -36,13 +37,17 @@ def apply_where(sheet: Sheet, description: Description) -> None:
         raise ValueError(f"the files hold the tasks {listed(tasks, 5)}: select one with --where task={tasks[0]}")
 
 
-def drop_other_rows(sheet: Sheet, roles: Roles, stages: list[Stage]) -> None:
+def drop_other_rows(sheet: Sheet, description: Description, roles: Roles, stages: list[Stage]) -> None:
     """Drop empty rows, instructions and totals: rows with no choice, and no trial number or nobody's name."""
+    who = subjects(sheet, roles)
+    sheet.drop(who.isin([name for name in who.categories if name.casefold() in TOTALS]), "of totals or means")
     has_choice = np.any([joined(sheet, stage.action) != "" for stage in stages], axis=0)
     if has_choice.all():
         return
     who = subjects(sheet, roles)
-    is_placed = np.isin(who.codes, who.codes[has_choice]) & (who != "")
+    is_placed = np.asarray(who != "")
+    if "" not in (description.actions or ()):
+        is_placed &= np.isin(who.codes, who.codes[has_choice])
     if "trial" in roles:
         is_placed = (who != "") & ~np.isnan(Expression(roles["trial"][0], sheet).numbers(has_choice))
     for role in {"block", "episode"} & roles.keys():

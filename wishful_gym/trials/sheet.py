@@ -34,9 +34,12 @@ class Sheet:
         self.paths: list[Path] = []
         if isinstance(source, pd.DataFrame):
             levels = [name for name in source.index.names if name is not None and name not in source]
-            tables = [files.Table(source.reset_index(levels), np.arange(len(source)), "row")]
+            tables = [files.Table(source.reset_index(levels).apply(_hashable), np.arange(len(source)), "row")]
         else:
-            self.paths = files.paths_in(map(Path, [source] if isinstance(source, str | os.PathLike) else source))
+            given = [source] if isinstance(source, str | os.PathLike | dict) else list(source)
+            if not all(isinstance(path, str | os.PathLike) for path in given):
+                raise TypeError("the trials must be one DataFrame, a path, or a list of paths")
+            self.paths = files.paths_in(map(Path, given))
             tables = [files.read(path, choice_names, description.sheet) for path in self.paths]
         self.is_bids = bool(self.paths) and all(map(files.bids_columns, self.paths))
         self.names: dict[str, str] = {}
@@ -80,12 +83,20 @@ class Sheet:
 
     def numbers(self, name: str, needed: Bools) -> Floats:
         """Return a column as numbers, with NaN for an empty cell. Other text is refused in the rows `needed`."""
+        has_semicolons = np.array([table.has_semicolons for table in self._tables])
+        if has_semicolons.all() or not has_semicolons.any():
+            return self._numbers(name, needed, has_semicolons[0])
+        is_in_those = has_semicolons[self.file_numbers]  # such files may have another decimal mark than the rest
+        those = self._numbers(name, needed & is_in_those, True)
+        return np.where(is_in_those, those, self._numbers(name, needed & ~is_in_those, False))
+
+    def _numbers(self, name: str, needed: Bools, has_semicolons: bool) -> Floats:
         codes, cells = self._cells(name)
         is_in_play = np.bincount(codes[needed], minlength=len(cells)) > 0
         in_play = list(itertools.compress(cells, is_in_play))
         decimal: str = self._decimal or "."
         has_commas = any(isinstance(cell, str) and "," in cell for cell in in_play)
-        if self._decimal is None and (has_commas or any(table.has_semicolons for table in self._tables)):
+        if self._decimal is None and (has_commas or has_semicolons):
             decimal = self._decimal_mark(name, in_play, needed)
         values = np.fromiter(map(_plain_number, map(_with_point, cells) if decimal == "," else cells), float)
         is_bad = np.abs(values) > checks.MAX_MAGNITUDE
@@ -208,6 +219,12 @@ def short(text: object) -> str:
 def listed(names: Iterable[object], most: int = MOST_LISTED) -> str:
     texts = list(map(short, names))
     return ", ".join(texts[:most]) + (f" and {len(texts) - most:,} more" if len(texts) > most else "")
+
+
+def _hashable(column: "pd.Series[Any]") -> "pd.Series[Any]":
+    """Spell out any lists and dicts, such as jsPsych keeps."""
+    is_mixed = column.dtype == object and pd.api.types.infer_dtype(column).startswith("mixed")
+    return column.map(lambda cell: cell if pd.api.types.is_hashable(cell) else str(cell)) if is_mixed else column
 
 
 def _with_point(cell: object) -> object:

@@ -13,7 +13,7 @@ _AMOUNT = re.compile(r"(?P<sign>[+-]?)[$€£]?(?P<later_sign>[+-]?)(?P<digits>[
 
 def key(name: object) -> str:
     """Return a column's name without case or punctuation, so that "Trial Number" is "trial_number"."""
-    return re.sub(r"[\s_.-]", "", str(name).casefold())
+    return re.sub(r"[\s_.#-]", "", str(name).casefold())
 
 
 def text(cell: object) -> str:
@@ -48,6 +48,8 @@ def number(cell: object, decimal: str) -> float:
     spelt = re.sub("[\u2212\u2013]", "-", spelt).replace("\u2019", "'")
     if spelt in TRUTHS:
         return TRUTHS[spelt]
+    if re.fullmatch(r"[$€£] *-|- *[$€£]", spelt):  # zero, as accountants write it
+        return 0.0
     if spelt.startswith("(") and spelt.endswith(")"):  # a loss, as accountants write it
         spelt = "-" + spelt[1:-1]
     amount = _AMOUNT.fullmatch(spelt)

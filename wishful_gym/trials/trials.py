@@ -9,7 +9,7 @@ from wishful_gym.checks import Floats
 from wishful_gym.mdp.model import MDP
 from wishful_gym.trial import column_names
 from wishful_gym.trials.sheet import listed, short
-from wishful_gym.worlds.world import world_of
+from wishful_gym.worlds.world import World, world_of
 from wishful_gym.wrappers import Env
 
 CHOICE = np.dtype(
@@ -25,7 +25,7 @@ MISSED = "missed trials"
 class Trials:
     """What `read_trials` understood. Print it to see that in words."""
 
-    env: Env | MDP
+    env: Env | MDP | World
     """The world that agents are built with."""
     by_subject: dict[str, np.ndarray]
     """Each participant's steps, in order, as a record array. Missed trials are left out."""

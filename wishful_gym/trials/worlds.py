@@ -29,8 +29,8 @@ class StandIn(gym.Env[Any, Any]):
 
 
 def choose(
-    sheet: Sheet, roles: Roles, given: Env | MDP | str | None, described: str | None, needs_one: bool
-) -> tuple[Env | MDP | None, str]:
+    sheet: Sheet, roles: Roles, given: Env | MDP | World | str | None, described: str | None, needs_one: bool
+) -> tuple[Env | MDP | World | None, str]:
     """Return the env, if one is known, and words for what it is and where that came from."""
     if given is not None:
         env = lookup.make_world(given) if isinstance(given, str) else given
