@@ -81,12 +81,15 @@ class Declared:
             if isinstance(value := vars(self).get(name), np.ndarray):
                 vars(self)[name] = checks.read_only(value.view())  # all runs share it
 
+    def declared_arrays(self) -> dict[str, fields.Array]:
+        return fields.arrays_of(type(self))
+
     def plan_views(self) -> dict[str, View]:
         """Return where the arrays go: role by role, and in the order of their declaration."""
         views, size = {}, 0
         for role in get_args(fields.Role):
             first = size
-            for name, array in fields.arrays_of(type(self)).items():
+            for name, array in self.declared_arrays().items():
                 if array.role == role:
                     shape = tuple(self._axis(name, axis) for axis in array.axes)
                     checks.fits_in_memory(f"a table of {name} of shape {shape}", 32 * math.prod(shape))

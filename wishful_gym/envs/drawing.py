@@ -83,7 +83,8 @@ def _window(timeline: Timeline) -> tuple[range, range]:
 
 def _visible(timeline: Timeline, lanes: range, columns: range) -> Iterator[tuple[int, Bead]]:
     beads = timeline.beads[columns.start :] + ([] if timeline.now is None else [Bead(timeline.now, "now")])
-    placed = [*enumerate(beads), *((len(beads) - 1, Bead(lane, "prize")) for lane in timeline.prizes)]
+    present = len(timeline.beads) - columns.start
+    placed = [*enumerate(beads), *((present, Bead(lane, "prize")) for lane in timeline.prizes)]
     return ((column, bead) for column, bead in placed if bead.lane in lanes)
 
 

@@ -146,14 +146,19 @@ class TaskEnv(gym.Env[Any, Any]):
     def _enter(self, world: World) -> None:
         layout, task = world.layout, copy.deepcopy(world.task)
         self.world, self.task = world, task
-        self._actions, self._clocked, self._is_bare = layout.actions, bool(layout.clock), layout.width == 1
-        self._is_simple = not (task.has_offer or task.has_feedback)
+        self._actions, self._clocked, self._is_bare = (
+            layout.actions,
+            bool(layout.clock),
+            layout.width == 1 and not layout.is_flat,
+        )
+        self._is_simple = not (task.has_offer or task.has_feedback or task.last_step)
         self._observed: dict[int, dict[int, tuple[int, Any]]] = {}  # by time and state
         self._eventful_from = 0 if self.render_mode else layout.steps or 0
         self._metrics = task.metric_entries
         is_lone = self._is_simple and len(self._metrics) == 1 == np.size(task.every_metric)
         self._lone_metric = next(iter(self._metrics)) if is_lone else None
-        self._remembered = RememberedSteps(task) if isinstance(task, TableTask) and not self.render_mode else None
+        can_remember = self._is_simple and not self.render_mode
+        self._remembered = RememberedSteps(task) if isinstance(task, TableTask) and can_remember else None
         self._now.remembered = None
         self._parameters = task.parameters().keys() - {"mdp"}
         self._derived = set(task.published) - self._parameters

@@ -141,7 +141,13 @@ class TaskVectorEnv(gym.vector.VectorEnv[Any, Any, Any]):
             index = np.flatnonzero((actions < 0) | (actions >= self._limits[0]))[0]
             last = self._limits[0] - 1
             raise ValueError(f"action {actions[index]} of env {index} is not a whole number from 0 to {last}")
-        return endings, observations if width > 1 else observations.ravel(), rewards, terminated, truncated
+        return (
+            endings,
+            observations if self.single_observation_space.shape else observations.ravel(),
+            rewards,
+            terminated,
+            truncated,
+        )
 
     def _restart(self, chosen: Bools) -> Any:
         """Start new episodes in the chosen copies, and return everyone's observations."""

@@ -114,7 +114,7 @@ def _trial(world: World, step: Callable[..., int], tasks_over: Callable[[Floats]
     copies.luck[:] = mix(np.arange(count, dtype=np.uint64))
     tasks, limits, seen = tasks_over(blocks), (layout.actions, layout.steps, layout.clock), []
     for actions in np.random.default_rng(0).integers(layout.actions, size=(TRIAL_STEPS, count)):
-        observations = np.empty((count, layout.width), np.float64 if layout.features else np.int64)
+        observations = np.empty((count, layout.width), np.float64 if layout.is_flat else np.int64)
         outputs = observations, np.empty(count), np.empty(count, bool), np.empty(count, bool)
         step(tasks, tuple(copies), limits, actions, *outputs)
         seen.append(np.column_stack([*outputs, blocks[:, :1000]]))

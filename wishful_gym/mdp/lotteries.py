@@ -9,7 +9,7 @@ from wishful_gym.mdp.outcomes import from_lists
 Lotteries = Sequence[Sequence[Sequence[float]]]
 
 
-def lottery_mdp(lotteries: Lotteries, steps: int = 1) -> MDP:
+def lottery_mdp(lotteries: Lotteries, steps: int = 1, action_names: Sequence[str] | None = None) -> MDP:
     """Return the MDP in which action i plays `lotteries[i]`, a list of (payoff, probability)."""
     if not hasattr(lotteries, "__len__") or not len(lotteries):
         raise ValueError(f"lotteries must list at least one lottery, not {lotteries!r}")
@@ -22,4 +22,4 @@ def lottery_mdp(lotteries: Lotteries, steps: int = 1) -> MDP:
         checks.distributions(pairs[:, 1], name.__str__)
         rows.append([(probability, 0, payoff) for payoff, probability in pairs])
         names.append(name)
-    return MDP(from_lists(len(rows), rows), steps=steps, action_names=names)
+    return MDP(from_lists(len(rows), rows), steps=steps, action_names=action_names or names)

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from wishful_gym import checks
 from wishful_gym.checks import Bools, Floats, read_only
 from wishful_gym.mdp import toy_text
-from wishful_gym.mdp.outcomes import Outcomes, from_dense, from_sparse, is_sparse
+from wishful_gym.mdp.outcomes import Outcomes, from_dense, from_lists, from_sparse, is_sparse
 from wishful_gym.wrappers import Env, look_through
 
 Start = int | str | ArrayLike
@@ -71,6 +71,13 @@ class MDP(checks.Immutable):
         self.outcomes = self._normalised(outcomes.absorbing(self.terminal))
         self.salaries = None if salaries is None else self._salaries(salaries)
         self.beliefs = {name: checks.floats(f"beliefs {name!r}", it) for name, it in (beliefs or {}).items()}
+
+    @classmethod
+    def from_lists(cls, outcomes: Sequence[Sequence[Sequence[tuple[float, int, float]]]], **keywords: Any) -> Self:
+        """Return the MDP in which `outcomes[state][action]` lists each (probability, next state, reward)."""
+        if not len(outcomes) or len({len(actions) for actions in outcomes}) > 1:
+            raise ValueError("outcomes must have the same number of actions in every state")
+        return cls(from_lists(len(outcomes[0]), [list(row) for actions in outcomes for row in actions]), **keywords)
 
     @classmethod
     def from_env(cls, env: Env, *, steps: int | None = None) -> "MDP":

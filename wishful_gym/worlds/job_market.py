@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,8 +11,12 @@ from wishful_gym import checks
 from wishful_gym.checks import Floats
 from wishful_gym.mdp.model import MDP, Start, check_salaries
 from wishful_gym.mdp.outcomes import Outcomes
+from wishful_gym.worlds.curves import Curves, in_blocks
 from wishful_gym.worlds.table import TableTask
 from wishful_gym.worlds.timeline import Bead, Past, Timeline
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 KEEP, QUIT = 0, 1
 PAY = np.array([1.0, 0.5])  # of a year's salary, for keeping and for quitting
@@ -96,11 +101,17 @@ class Career(TableTask):
 
     published = ("salaries",)
 
-    step_name = "year"
+    step_name, standard_models = "year", ("Planner",)
 
     def work_in(self, market: MDP) -> None:
         self.salaries: ArrayLike = np.asarray(market.salaries)
         self.follow(market, metrics={"earned": np.outer(self.salaries, PAY)})
+
+    def signature(self, steps: "pd.DataFrame") -> Curves:
+        """Quitting by job and year, in the most common jobs."""
+        quits, jobs = steps["action"] != KEEP, sorted(steps["state"].value_counts().index[:8])
+        lines = {self.state_label(job): quits.where(steps["state"] == job) for job in jobs}
+        return Curves("year", in_blocks(steps["t"], self.steps), "share quitting", lines)
 
     def draw(self, past: Past) -> Timeline:
         salaries = np.asarray(self.salaries)

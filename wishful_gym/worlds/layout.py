@@ -14,21 +14,23 @@ from wishful_gym.checks import MAX_MAGNITUDE, Floats, Info, Ints, fits_in_memory
 Shapes = tuple[tuple[str, tuple[int, ...]], ...]  # the name and the shape of each array
 
 
-def encode(out: Any, state: Any, t: Any, features: Any, sizes: tuple[int, ...], clocked: bool) -> None:
-    """Write an observation: the state, any features, and the time if there is a clock.
+def encode(out: Any, state: Any, t: Any, features: Any, sizes: tuple[int, ...], clocked: bool, is_flat: bool) -> None:
+    """Write an observation: the state, the features unless they are None, and the time if there is a clock.
 
-    With features the state is one-hot. Without, they are None, and the state has a part for each of the `sizes`.
+    In a flat observation the state is one-hot. In any other it has a part for each of the `sizes`.
     """
-    if features is None:
+    if is_flat:
+        states = len(out) - clocked
+        if features is not None:
+            states -= len(features)
+            for index in range(len(features)):
+                out[states + index] = features[index]
+        for index in range(states):
+            out[index] = index == state
+    else:
         for part in range(len(sizes) - 1, 0, -1):
             state, out[part] = divmod(state, sizes[part])
         out[0] = state
-    else:
-        states = len(out) - len(features) - clocked
-        for index in range(states):
-            out[index] = index == state
-        for index in range(len(features)):
-            out[states + index] = features[index]
     if clocked:
         out[-1] = t
 
@@ -56,6 +58,12 @@ class Layout:
     """What each part counts from, where that is not 0."""
     features: Shapes = ()
     feedback: Shapes = ()
+    flat: bool = False
+
+    @cached_property
+    def is_flat(self) -> bool:
+        """Whether an observation is one vector of floats, as it is whenever there are features."""
+        return self.flat or bool(self.features)
 
     @cached_property
     def states(self) -> int:
@@ -69,7 +77,7 @@ class Layout:
     @cached_property
     def bare_states(self) -> int:
         """How many states there are if a state is observed as its own number, and otherwise 0."""
-        return self.states if len(self.shape) == 1 and not self.offsets and not self.features else 0
+        return self.states if len(self.shape) == 1 and not self.offsets and not self.is_flat else 0
 
     @cached_property
     def feature_entries(self) -> dict[str, range]:
@@ -92,7 +100,7 @@ class Layout:
     @cached_property
     def width(self) -> int:
         """How many numbers an observation has."""
-        return (self.states + self.feature_count if self.features else len(self.shape)) + bool(self.clock)
+        return (self.states + self.feature_count if self.is_flat else len(self.shape)) + bool(self.clock)
 
     @property
     def is_listable(self) -> bool:
@@ -100,7 +108,7 @@ class Layout:
         return bool(self.shape and self.actions and not self.features)
 
     def observation_space(self) -> spaces.Space[Any]:
-        if self.features:
+        if self.is_flat:
             fits_in_memory(f"a one-hot observation of {self.states:,} states", 64 * self.width)
             is_state = np.arange(self.width) < self.states
             low, high = np.where(is_state, 0, -MAX_MAGNITUDE), np.where(is_state, 1, MAX_MAGNITUDE)
@@ -109,19 +117,19 @@ class Layout:
         return spaces.Discrete(sizes[0]) if len(sizes) == 1 else spaces.MultiDiscrete(list(sizes))
 
     def observation(self, state: int, t: int, features: Floats) -> Any:
-        out = np.zeros(self.width, np.float64 if self.features else np.int64)
-        encode(out, state, t, features if self.features else None, self.shape, bool(self.clock))
+        out = np.zeros(self.width, np.float64 if self.is_flat else np.int64)
+        encode(out, state, t, features if self.features else None, self.shape, bool(self.clock), self.is_flat)
         if self.offsets:
             out += self.offsets
-        return out if self.width > 1 else int(out[0])
+        return out if self.is_flat or self.width > 1 else int(out[0])
 
-    def observations(self) -> Ints:
-        """Return every observation at which an agent acts, shape (times, states, parts)."""
+    def observations(self, features: Floats | None = None) -> Any:
+        """Return every observation with these features at which an agent acts, shape (times, states, parts)."""
         times = (self.steps or 1) if self.clock else 1
         fits_in_memory("a list of all observations", 16 * times * self.states * self.width)
-        out = np.zeros((self.width, times, self.states), np.int64)
+        out = np.zeros((self.width, times, self.states), np.float64 if self.is_flat else np.int64)
         t, state = np.indices((times, self.states))
-        encode(out, state, t, None, self.shape, bool(self.clock))
+        encode(out, state, t, features, self.shape, bool(self.clock), self.is_flat)
         return np.asarray(np.moveaxis(out, 0, -1) + np.array(self.offsets or 0))
 
     def read(self, observation: Any) -> tuple[int, int | None]:
@@ -135,14 +143,14 @@ class Layout:
             if type(state) is type(t) is int and 0 <= state < bare and t >= 0:
                 return state, t
         try:
-            return self._read_flat(list(parts)) if self.features else self._read_parts(parts)
+            return self._read_flat(list(parts)) if self.is_flat else self._read_parts(parts)
         except (TypeError, ValueError):
-            space = f"the {self.width} numbers of a one-hot state and features" if self.features else None
+            space = f"the {self.width} numbers of a one-hot state and features" if self.is_flat else None
             raise ValueError(f"observation {observation!r} is not in {space or self.observation_space()}") from None
 
     def states_of(self, observations: Any) -> Ints:
         """Return the state in each of a batch of observations."""
-        if self.features:
+        if self.is_flat:
             return np.asarray(observations[:, : self.states].argmax(axis=1))
         parts = observations.reshape(len(observations), -1)[:, : len(self.shape)] - (self.offsets or 0)
         return np.asarray(np.ravel_multi_index(tuple(parts.T), self.shape))
@@ -173,6 +181,8 @@ class Layout:
             believed, true = getattr(self, size), getattr(truth, size)
             if believed != true and None not in (believed, true):
                 raise ValueError(f"the agent was built for {believed:,} {size}, but this env has {true:,}")
+        if self.shape and self.flat != truth.flat:
+            raise ValueError(f"the agent was built for an env with flat={self.flat}, but this one has not")
         if self.shape and (self.features, self.feedback) != (truth.features, truth.feedback):
             believed, true = (dict(it.features + it.feedback) or "none" for it in (self, truth))
             raise ValueError(f"the agent was built for the features and feedback {believed}, but this env has {true}")

@@ -119,6 +119,13 @@ class RewardWorld(Task):
         start = nothing_lying / self.size
         return MDP(from_lists(self.actions, rows), steps=self.steps, start=start, action_names=self.action_names)
 
+    def revealed(self) -> tuple[Task, Ints] | None:
+        if self.size > MAX_SIZE_EXACT:
+            return None
+        keywords: dict[str, Any] = self.parameters() | {"observe": "all"}
+        twin = type(self)(**keywords)
+        return twin, np.arange(twin.state_count) >> (0 if self.shows_rewards else self.size)
+
     def state_label(self, state: int) -> str:
         return super().state_label(state) if self.shows_rewards else f"cell {state}"
 

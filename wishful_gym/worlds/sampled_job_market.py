@@ -106,4 +106,5 @@ class SampledJobMarket(Career):
         """Return a batch of markets that begins with this one."""
         keywords = self.parameters()
         seed = checks.whole("market_seed", keywords.pop("market_seed"))
+        del keywords["last_step"], keywords["flat"]  # which shape only the observation
         return sample_job_markets(count, **keywords, seed=seed)

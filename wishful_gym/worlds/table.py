@@ -14,13 +14,11 @@ from wishful_gym.worlds.task import Task
 
 
 class TableTask(Task):
-    """Samples the very MDP that it publishes. A subclass calls `follow` in its `prepare`.
+    """Samples the very MDP that it publishes. A subclass calls `follow` in its `prepare`."""
 
-    The members of a batch lie one after another, each with one more row, its last, which draws the first
-    state as if it were one more state with one action.
-    Tables are `array.array`s, which Python indexes three times as fast as NumPy's, and kernels as fast.
-    """
-
+    # The members of a batch lie one after another, each with one more row, its last, which draws the first
+    # state as if it were one more state with one action.
+    # Tables are `array.array`s, which Python indexes three times as fast as NumPy's, and kernels as fast.
     mdp: MDP = constant()
     rows: int = constant()
     slices: int = constant()

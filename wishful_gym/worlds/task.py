@@ -9,12 +9,16 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 
 from wishful_gym import checks, fields
-from wishful_gym.checks import MAX_MAGNITUDE, Floats
+from wishful_gym.checks import MAX_MAGNITUDE, Floats, Ints
 from wishful_gym.compiled import Stream, fill
 from wishful_gym.declared import Declared, View, complain
 from wishful_gym.mdp.model import MDP
+from wishful_gym.worlds.curves import Curves, in_blocks
 from wishful_gym.worlds.layout import Layout, Shapes, encode
 from wishful_gym.worlds.timeline import Bead, Past, Timeline
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 RESERVED = {"subject", "trial", "episode", "t", "state", "action", "reward", "next_state", "terminated", "world"}
 MOST_SHOWN = 12  # of the numbers in a feature
@@ -34,6 +38,11 @@ class Task(Declared):
     - `state_names`, `action_names`: labels for pictures and trial files.
     - `clocked`: whether the observation ends with the time. The last step then terminates rather than truncates.
     - `share_of`: the metric whose sum an episode's return is a share of.
+    - `standard_models`: the names of the agents by which the field models people in this task.
+
+    Every task has two keywords for deep RL. `last_step=True` adds the feature `previous_step`, which is the last
+    action, one-hot, and then the last reward. `flat=True` makes the observation one `Box` of floats even without
+    features: the one-hot state, and then any clock.
 
     `states` may also be a tuple of sizes. The observation then has a part for each, and a state is their flat index.
     """
@@ -49,12 +58,17 @@ class Task(Declared):
         action_names: Sequence[str] = fields.constant()
         clocked: bool = fields.constant()
         share_of: str | None = fields.constant()
+        standard_models: Sequence[str] = fields.constant()
+        previous_step: Floats = fields.constant()
     reward_range = reward_values = share_of = None
-    state_names = action_names = ()
+    state_names = action_names = standard_models = ()
     clocked = False
     published: ClassVar[tuple[str, ...]] = ()
     """Attributes besides the parameters that can be read from the env."""
     why_no_mdp = "the task publishes no MDP; define `as_mdp`"
+
+    last_step: bool = False
+    flat: bool = False
 
     state_count: int = fields.constant()
     state_sizes: tuple[int, ...] = fields.constant()
@@ -75,13 +89,33 @@ class Task(Declared):
         """Return the same world as an MDP, for planners and exact scores, or None."""
         return None
 
+    def revealed(self) -> "tuple[Task, Ints] | None":
+        """Return a twin that hides nothing and has an MDP, and the state that is seen here in each of its states.
+
+        Policies of the observation are then scored exactly, and the twin's optimum is the ceiling.
+        """
+        return None
+
+    def oracle_reward(self) -> float | None:
+        """Return the mean reward of a step for one who sees the hidden state, if no MDP gives the ceiling."""
+        return None
+
+    def signature(self, steps: "pd.DataFrame") -> Curves:
+        """Return the curves by which behaviour is judged. By default, the share of each action over time.
+
+        `steps` has the columns of `Trials.table`, and `starts_episode`.
+        """
+        lines = {self.action_label(action): steps["action"] == action for action in range(self.actions)[:MOST_SHOWN]}
+        return Curves("step", in_blocks(steps["t"], self.steps), "share of choices", lines)
+
     def draw(self, past: Past) -> Timeline:
         """Describe the picture of the episode so far. Its lanes are the states or, if there is one, the actions."""
         is_bandit = self.state_count == 1
         lanes = [step.action if is_bandit else step.state for step in past.latest]
         kinds = ["filled" if step.reward > 0 else "hollow" for step in past.latest]
         last = f"   Last reward {past.latest[-1].reward:,.6g}" if past.latest else ""
-        shown = [name for name, _ in (*self._shapes("feature"), *self._shapes("feedback"))]
+        declared = fields.arrays_of(type(self))
+        shown = [name for role in ("feature", "feedback") for name, array in declared.items() if array.role == role]
         return Timeline(
             heading=f"Step {past.length} of {self.steps}   Return {past.total:,.6g}{last}",
             lanes=self.actions if is_bandit else self.state_count,
@@ -119,7 +153,9 @@ class Task(Declared):
         else:
             fill(self.every_metric, 0.0)
             outcome = self.unoffered(state, action, rng)
-        return self.checked(outcome)
+        next_state, reward, ended = self.checked(outcome)
+        _note(self.previous_step, action, reward)
+        return next_state, reward, ended
 
     def checked(self, outcome: Any) -> tuple[int, float, bool]:
         if not isinstance(outcome, tuple) or len(outcome) != 3:
@@ -134,7 +170,7 @@ class Task(Declared):
         return int(next_state), float(reward), bool(ended)
 
     def write_observation(self, out: Any, state: int, t: int) -> None:
-        encode(out, state, t, self.every_feature, self.state_sizes, self.clocked)
+        encode(out, state, t, self.every_feature, self.state_sizes, self.clocked, self.is_flat)
 
     # What follows describes the task.
 
@@ -152,11 +188,14 @@ class Task(Declared):
         vars(self).update(state_count=math.prod(sizes), state_sizes=tuple(sizes))
         self._allocate()
         self.has_offer = "offered" in dict(self._shapes("feature"))
+        self.is_flat = self.flat or bool(self._shapes("feature"))
         self.has_feedback = bool(self._shapes("feedback"))
         if "offered" in fields.arrays_of(type(self)) and not (self.has_offer and self.offered.shape == (self.actions,)):
             raise TypeError(f'{name}.offered is reserved: declare it as feature("actions")')
         for taken in RESERVED.intersection(dict(self._shapes("feature") + self._shapes("feedback"))):
             raise TypeError(f"{name}.{taken} has the name of a trial file's own column: call it something else")
+        if "previous_step" in fields.arrays_of(type(self)):
+            raise TypeError(f"{name}.previous_step is reserved for the keyword last_step: call it something else")
         if self.share_of is not None:
             checks.one_of(f"metric of {name}", self.share_of, self.metric_entries)
         for labels, count in (("state_names", self.state_count), ("action_names", self.actions)):
@@ -167,7 +206,7 @@ class Task(Declared):
     def layout(self) -> Layout:
         clock = self.steps + 1 if self.clocked else 0
         shown = {"features": self._shapes("feature"), "feedback": self._shapes("feedback")}
-        return Layout(self.state_sizes, int(self.actions), int(self.steps), clock, (), **shown)
+        return Layout(self.state_sizes, int(self.actions), int(self.steps), clock, (), flat=self.flat, **shown)
 
     @property
     def metric_entries(self) -> dict[str, int]:
@@ -181,14 +220,18 @@ class Task(Declared):
         return self.action_names[action] if len(self.action_names) else f"action {action}"
 
     def _shapes(self, role: str) -> Shapes:
-        declared = fields.arrays_of(type(self)).items()
+        declared = self.declared_arrays().items()
         return tuple((name, self.array_views[name].shape) for name, it in declared if it.role == role)
 
     def _axis(self, name: str, axis: str | int) -> int:
         return self.state_count if axis == "states" else super()._axis(name, axis)
 
+    def declared_arrays(self) -> dict[str, fields.Array]:
+        added = {"previous_step": fields.Array("feature", (self.actions + 1,))} if self.last_step else {}
+        return super().declared_arrays() | added
+
     def plan_views(self) -> dict[str, View]:
-        return {"offered": View(0, 0, (0,))} | super().plan_views()
+        return dict.fromkeys(["offered", "previous_step"], View(0, 0, (0,))) | super().plan_views()
 
     def _change_parameter(self, name: str, value: Any) -> None:
         raise AttributeError(
@@ -216,6 +259,13 @@ def _is_offered(offered: Any, action: int) -> bool:
     if offered is None:
         return True
     return bool(offered[action])
+
+
+def _note(previous_step: Any, action: int, reward: float) -> None:
+    if previous_step is not None:
+        for index in range(len(previous_step) - 1):
+            previous_step[index] = index == action
+        previous_step[-1] = reward
 
 
 def _check_offer(method: str, offered: Any) -> None:

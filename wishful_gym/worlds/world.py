@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from wishful_gym import checks
-from wishful_gym.checks import Floats
+from wishful_gym.checks import Floats, Ints
 from wishful_gym.mdp import toy_text
 from wishful_gym.mdp.model import MDP
 from wishful_gym.worlds.layout import Layout, layout_of
@@ -50,6 +50,10 @@ class World(checks.Immutable):
         if mdp is None:
             raise ValueError(f"no exact model: {self.reason}")
         return mdp if self.layout.steps in (None, mdp.steps) else mdp.lasting(self.layout.steps or 1)
+
+    def revealed(self) -> tuple[MDP, Ints]:
+        """Return the MDP of all that matters, hidden or not, and the state that is seen in each of its states."""
+        return self.mdp, np.arange(self.layout.states)
 
     @property
     def reward_values(self) -> Floats | None:
@@ -135,6 +139,17 @@ class TaskWorld(World):
         if not self.has_mdp and self._whole_mdp:
             raise ValueError(f"no exact model: {type(self._task).__name__} changes the rules, but not `as_mdp`")
         return super().mdp
+
+    def revealed(self) -> tuple[MDP, Ints]:
+        if self.has_mdp or self._twin is None:
+            return super().revealed()
+        twin, seen = self._twin
+        return twin.lasting(self.layout.steps or 1).mdp, seen
+
+    @cached_property
+    def _twin(self) -> "tuple[TaskWorld, Ints] | None":
+        found = self._task.revealed()
+        return found and (TaskWorld(found[0]), found[1])
 
     @property
     def reward_values(self) -> Floats | None:
