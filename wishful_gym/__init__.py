@@ -16,6 +16,12 @@ WORLDS = {
     "RewardWorld-v0": "reward_world:RewardWorld",
     "Lottery-v0": "lottery:Lottery",
     "Tabular-v0": "tabular:Tabular",
+    "TwoStep-v0": "two_step:TwoStep",
+    "RestlessBandit-v0": "restless_bandit:RestlessBandit",
+    "IowaGambling-v0": "iowa_gambling:IowaGambling",
+    "GoNoGo-v0": "go_no_go:GoNoGo",
+    "Gambles-v0": "gambles:Gambles",
+    "PairedBandit-v0": "paired_bandit:PairedBandit",
 }
 
 for _id, _place in WORLDS.items():
@@ -45,11 +51,15 @@ if TYPE_CHECKING:
     from wishful_gym.output import plots as plots
     from wishful_gym.output.episode_logs import LogEpisodes as LogEpisodes
     from wishful_gym.papers.reproduce import reproduce as reproduce
+    from wishful_gym.simulation.exact import ceiling as ceiling
     from wishful_gym.simulation.exact import expected_return as expected_return
     from wishful_gym.simulation.sampled import simulate as simulate
     from wishful_gym.sweeps.sweep import sweep as sweep
     from wishful_gym.trials.reading import read_trials as read_trials
+    from wishful_gym.trials.signature import signature as signature
+    from wishful_gym.worlds.curves import Curves as Curves
     from wishful_gym.worlds.sampled_job_market import sample_job_markets as sample_job_markets
+    from wishful_gym.worlds.table import TableTask as TableTask
     from wishful_gym.worlds.task import Task as Task
     from wishful_gym.worlds.timeline import Bead as Bead
     from wishful_gym.worlds.timeline import Past as Past
@@ -59,6 +69,10 @@ _MODULES = {"agents": "agents", "plots": "output.plots", "zoo": "zoo"}
 _HOMES = {
     "MDP": "mdp.model",
     "Task": "worlds.task",
+    "TableTask": "worlds.table",
+    "Curves": "worlds.curves",
+    "signature": "trials.signature",
+    "ceiling": "simulation.exact",
     "Bead": "worlds.timeline",
     "Past": "worlds.timeline",
     "Timeline": "worlds.timeline",
