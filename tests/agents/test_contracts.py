@@ -1,4 +1,4 @@
-"""What holds for every agent in the catalogue, in every world."""
+"""What holds for every agent in the catalogue, in the worlds that suit it."""
 
 import copy
 import pickle
@@ -13,17 +13,31 @@ from wishful_gym import storage
 from wishful_gym.agents import Agent, FixedPolicy, Learner, Planner, QLearning, RandomUtility, UniformRandom
 from wishful_gym.catalog.lookup import AGENTS
 
+TABLES = ["JobMarket-v0", "SampledJobMarket-v0", "RewardWorld-v0", "Lottery-v0", "Tabular-v0"]
+GENERAL = [*wg.agents.GENERAL_LEARNERS, Planner, FixedPolicy, UniformRandom]
+STANDARD = [(AGENTS[name], it) for it in wg.WORLDS for name in gym.make(it).unwrapped.task.standard_models]
+PAIRS = list(dict.fromkeys([(kind, env_id) for kind in GENERAL for env_id in TABLES] + STANDARD))
+
+
+@pytest.fixture(params=PAIRS, ids=lambda pair: f"{pair[0].__name__}-{pair[1]}")
+def pair(request):
+    return request.param
+
 
 @pytest.fixture
-def env(env_id):
-    return gym.make(env_id, max_episode_steps=20, **({"observe": "all", "size": 2} if "Reward" in env_id else {}))
+def env(pair):
+    return gym.make(pair[1], max_episode_steps=20, **({"observe": "all", "size": 2} if "Reward" in pair[1] else {}))
 
 
-@pytest.fixture(params=AGENTS.values())
-def agent(request, env):
-    if request.param is FixedPolicy:
+@pytest.fixture
+def agent(pair, env):
+    if pair[0] is FixedPolicy:
         return FixedPolicy(env, Planner(env, temperature=1).table(), seed=0)
-    return request.param(env, seed=0, **({} if request.param is UniformRandom else {"slip": 0.1}))
+    return pair[0](env, seed=0, **({} if pair[0] is UniformRandom else {"slip": 0.1}))
+
+
+def test_every_agent_is_tried():
+    assert {kind for kind, _ in PAIRS} == set(AGENTS.values())
 
 
 def test_acts_by_its_probabilities(agent, env):

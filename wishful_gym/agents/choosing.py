@@ -25,7 +25,10 @@ def softmax(values: Floats, temperature: float) -> None:
     """Make each probability proportional to exp(value / temperature)."""
     best = largest(values)
     for action in range(len(values)):
-        values[action] = 1.0 if values[action] == best else math.exp((values[action] - best) / temperature)
+        if values[action] == best:
+            values[action] = 1.0
+        else:  # what is ruled out stays so at any temperature, even an infinite one
+            values[action] = 0.0 if values[action] == -math.inf else math.exp((values[action] - best) / temperature)
     normalise(values)
 
 

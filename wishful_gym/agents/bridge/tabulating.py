@@ -6,27 +6,30 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from wishful_gym import checks
 from wishful_gym.agents.bridge.sb3 import TrainedModel, is_model
+from wishful_gym.agents.learners.reactive import ReactivePolicy, pasts_in
 from wishful_gym.agents.policies import FixedPolicy
 from wishful_gym.checks import Floats, Ints
 from wishful_gym.mdp.model import MDP
+from wishful_gym.worlds.layout import Layout
 from wishful_gym.worlds.world import World, world_of
 from wishful_gym.wrappers import Env
 
 TOLERANCE = 1e-4  # for probabilities that were computed in single precision
 
 
-def as_policy(model: Any, env: Env | MDP | World, *, deterministic: bool = False) -> FixedPolicy:
+def as_policy(model: Any, env: Env | MDP | World, *, deterministic: bool = False) -> FixedPolicy | ReactivePolicy:
     """Return a trained policy as an agent that follows a table, which `wg.expected_return` scores exactly.
 
     Args:
         model: a Stable-Baselines3 model, or a function from a NumPy batch of observations to their action
             probabilities, of shape (observations, actions). It may return an array of NumPy, torch or JAX.
-        env: one with discrete observations.
+        env: one with discrete observations. It may have `flat=True`, and `last_step=True` if its rewards are known.
         deterministic: take the most likely action rather than sampling.
     """
     world = world_of(env)
-    if not world.layout.is_listable:
+    if not world.layout.is_listable and pasts_in(world) is None:
         raise ValueError("only a policy with discrete observations and actions can be turned into a table")
     if is_model(model):
         trained = TrainedModel(model, deterministic)
@@ -36,8 +39,12 @@ def as_policy(model: Any, env: Env | MDP | World, *, deterministic: bool = False
         return tabulated(trained.probabilities, world)
     if not callable(model):
         raise TypeError(f"expected a Stable-Baselines3 model or a function of observations, not {model!r}")
-    policy = tabulated(lambda observations: _called(model, observations, world.layout.actions), world)
-    return FixedPolicy(world, np.argmax(policy.choices, axis=-1)) if deterministic else policy
+
+    def probabilities(observations: Ints) -> Floats:
+        found = _called(model, observations, world.layout.actions)
+        return np.eye(world.layout.actions)[found.argmax(axis=1)] if deterministic else found
+
+    return tabulated(probabilities, world)
 
 
 def why_no_table(model: TrainedModel, env: Env | MDP | World) -> str | None:
@@ -46,15 +53,22 @@ def why_no_table(model: TrainedModel, env: Env | MDP | World) -> str | None:
     return model.why_no_table
 
 
-def tabulated(probabilities: Callable[[Ints], Floats], world: World) -> FixedPolicy:
+def tabulated(probabilities: Callable[[Ints], Floats], world: World) -> FixedPolicy | ReactivePolicy:
     """Return the policy that has these probabilities at each of the world's observations."""
     layout = world.layout
-    observations = layout.observations()
+    if (pasts := pasts_in(world)) is not None:
+        checks.fits_in_memory("the policy as a table", 32 * pasts.size * layout.states * max(1, layout.clock))
+        return ReactivePolicy(world, choices=np.stack([_table(probabilities, layout, it) for it in pasts], axis=2))
+    table = _table(probabilities, layout, None)
+    return FixedPolicy(world, table if layout.clock else table[0])
+
+
+def _table(probabilities: Callable[[Ints], Floats], layout: Layout, features: Floats | None) -> Floats:
+    observations = layout.observations(features)
     rows = observations.reshape(-1, *(layout.observation_space().shape or ()))
     batch = max(1, 2**24 // (sum(layout.shape) + layout.clock))  # a network makes each row one-hot
     table = np.concatenate([probabilities(rows[first : first + batch]) for first in range(0, len(rows), batch)])
-    table = (table / table.sum(axis=1, keepdims=True)).reshape(*observations.shape[:2], -1)
-    return FixedPolicy(world, table if layout.clock else table[0])
+    return np.asarray(table / table.sum(axis=1, keepdims=True)).reshape(*observations.shape[:2], -1)
 
 
 def _called(function: Callable[[Ints], Any], observations: Ints, actions: int) -> Floats:

@@ -1,6 +1,7 @@
 """The three learners of Belavkin (2005). They share one memory, and differ only in how they choose."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ STATES, UTILITIES, BINARY = range(3)
 MEMORIES = ("states", "utilities", "binary")
 UTILITY, REWARD, ARRIVALS, RANKED = range(4)  # the columns of a ledger
 FLOOR, SCALE, BELOW, LEVEL, PARTIAL = range(5)  # the columns of random utility's workspace
+MOST_DISCRETE = 256
 MOST_NODES, NEGLIGIBLE_EXPONENT = 32, 40  # so many nodes integrate exp(-40 x) to the last digit
 
 
@@ -28,12 +30,17 @@ class ChoiceRule(Learner):
             failure. "states": the next state, worth the mean reward received on arriving there.
         prior: the count that every entry starts with. A row with no weight reads as uniform.
         reward_values: the rewards that can occur, if the world does not publish them.
+        reward_range: the least and the greatest reward, if the world publishes neither that nor its rewards.
+        levels: continuous rewards are rounded to this many even steps over their range. Rewards count as continuous
+            if only their range is known, or if a world with no MDP has more than 256 of them.
         slip: the chance of taking one of the other actions instead.
     """
 
     memory: str = option("utilities", "states", "binary")
     prior: float = parameter(0.1, 0, 1e12, fit_range=(0.001, 100), scale="log")
     reward_values: ArrayLike | None = None
+    reward_range: Sequence[float] | None = None
+    levels: int = parameter(21, 2, 10_000, whole=True, fit_range=(2, 50), free=False)
 
     kind: int = constant()
     outcomes: int = constant()
@@ -46,17 +53,28 @@ class ChoiceRule(Learner):
         self.kind = MEMORIES.index(self.memory)
         given = self.reward_values
         known = self.world.reward_values if given is None else np.unique(checks.floats("reward_values", given))
+        self.rounding = 0.0
         if self.kind == STATES:
             self.payoffs = np.zeros(self.states)
         elif self.kind == BINARY:
             if known is not None and len(np.unique(known > 0)) < 2:
                 raise ValueError('memory="binary" needs a world with both rewards above 0 and others')
             self.payoffs = np.array([0.0, 1.0])
+        elif given is None and (bounds := self.continuous_range()) is not None:
+            self.payoffs = np.unique(np.linspace(bounds[0], bounds[1], self.levels))
+            self.rounding = float(bounds[1] - bounds[0]) / (self.levels - 1) / 2
         elif known is None or not len(known) or (given is None and self.world.models > 1):
-            raise ValueError('memory="utilities" needs every reward: give reward_values to the agent or the Task')
+            raise ValueError('memory="utilities" needs reward_values or a reward_range, from the agent or the Task')
         else:
             self.payoffs = np.array(known)
         self.outcomes = len(self.payoffs)
+
+    def continuous_range(self) -> Floats | None:
+        if self.reward_range is not None:
+            return checks.interval("reward_range", self.reward_range)
+        known = self.world.reward_values
+        is_discrete = known is not None and (len(known) <= MOST_DISCRETE or self.world.has_mdp)
+        return None if is_discrete else self.world.reward_range
 
     def begin(self) -> None:
         for outcome in range(self.outcomes):
@@ -72,7 +90,7 @@ class ChoiceRule(Learner):
         elif self.kind == BINARY:
             outcome = int(reward > 0)
         else:
-            outcome = index_of(self.payoffs, reward)
+            outcome = index_of(self.payoffs, reward, self.rounding)
         self.counts[state, action, outcome] += 1
 
     def information(self) -> float:
@@ -90,7 +108,7 @@ class ChoiceRule(Learner):
         listed = mdp.outcomes
         for lottery, odds, payoff in zip(listed.rows, listed.probabilities.flat, listed.rewards.flat, strict=True):
             if odds:
-                outcome = int(payoff > 0) if memory == "binary" else index_of(agent.payoffs, payoff)
+                outcome = int(payoff > 0) if memory == "binary" else index_of(agent.payoffs, payoff, 0.0)
                 agent.counts[0, lottery, outcome] += odds
         agent.probabilities(0, out := np.zeros(mdp.actions))  # in plain Python: one call would not repay compiling
         return out
@@ -221,13 +239,13 @@ def record_arrival(ledger: Floats, outcome: int, reward: float) -> None:
             rank -= 1
 
 
-def index_of(payoffs: Floats, reward: float) -> int:
+def index_of(payoffs: Floats, reward: float, rounding: float) -> int:
     """Return the payoff's place in rising order. A reward that passed through float32 still finds it."""
     index = 0
     for above in range(1, len(payoffs)):
         index += 2 * reward > payoffs[above - 1] + payoffs[above]
-    if abs(payoffs[index] - reward) > 1e-6 * abs(reward):
-        raise ValueError("the agent got a reward that is not among its reward_values")
+    if abs(payoffs[index] - reward) > 1e-6 * abs(reward) + 1.000001 * rounding:
+        raise ValueError("the agent got a reward that is not among its reward_values, or outside its reward_range")
     return index
 
 

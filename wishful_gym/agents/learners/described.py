@@ -1,0 +1,126 @@
+"""Two theories of choice between described lotteries. Neither learns anything."""
+
+import math
+
+from wishful_gym.agents.learners.base import Learner
+from wishful_gym.agents.learners.softmax_learner import SoftmaxLearner, worth
+from wishful_gym.checks import TIE_TOLERANCE, Floats
+from wishful_gym.fields import feature, parameter, slip_range, table
+
+
+class ProspectTheory(SoftmaxLearner):
+    """Weighs each lottery's outcomes as cumulative prospect theory does (Tversky & Kahneman, 1992).
+
+    In the usual symbols, `curvature` is alpha or rho, `loss_aversion` is lambda, and 1 / `temperature` is the
+    sensitivity. It needs the features `high`, `low` and `chance`, as `Gambles-v0` has them.
+
+    Args:
+        curvature: a gain x is worth x to this power.
+        loss_aversion: how many times as much a loss weighs as a gain of its size.
+        weighting: a chance p weighs exp(-(-ln p) ** weighting) (Prelec, 1998). 1 leaves it alone.
+        temperature: of the softmax, in units of worth.
+        slip: the chance of taking one of the other actions instead.
+    """
+
+    temperature: float = parameter(1.0, 0, math.inf, fit_range=(0.01, 100), scale="log")
+    curvature: float = parameter(0.88, 0, 3, fit_range=(0.2, 1.5))
+    loss_aversion: float = parameter(2.25, 0, fit_range=(0.1, 10), scale="log")
+    weighting: float = parameter(1.0, 0.01, 10, fit_range=(0.2, 2), free=False)
+
+    high: Floats = feature("actions")
+    low: Floats = feature("actions")
+    chance: Floats = feature("actions")
+
+    def probabilities(self, state: int, out: Floats) -> None:
+        for action in range(self.actions):
+            far, near, chance = self.high[action], self.low[action], checked(self.chance[action])
+            if abs(near) > abs(far):
+                far, near, chance = near, far, 1 - chance
+            weight = self.weight(chance)
+            rest = self.weight(1 - chance) if far * near < 0 else 1 - weight
+            out[action] = weight * worth(far, self.curvature, self.loss_aversion)
+            out[action] += rest * worth(near, self.curvature, self.loss_aversion)
+        self.choose(out, self.temperature)
+
+    def weight(self, chance: float) -> float:
+        if self.weighting == 1 or chance == 0:
+            return chance
+        return math.exp(-math.pow(-math.log(chance), self.weighting))
+
+
+class SampledUtility(Learner):
+    """Draws a few outcomes from each described lottery, and takes the best mean. Ties are split evenly.
+
+    With one sample it is the random utility of Belavkin (2005). Its probabilities are exact, from binomials. It needs
+    the features `high`, `low` and `chance`, as `Gambles-v0` has them.
+
+    Args:
+        samples: how many outcomes it draws from each lottery.
+        slip: the chance of taking one of the other actions instead.
+    """
+
+    samples: int = parameter(1, 1, 200, whole=True, fit_range=(1, 15))
+    slip: float = parameter(0.0, 0, 1, fit_range=slip_range)  # fitted by default: it never takes a sure loser
+
+    high: Floats = feature("actions")
+    low: Floats = feature("actions")
+    chance: Floats = feature("actions")
+    odds: Floats = table("actions", "counts")  # of drawing each number of high outcomes
+    ties: Floats = table("actions")  # the chance that so many rivals tie, and the others fall short
+
+    def prepare(self) -> None:
+        self.counts = self.samples + 1
+
+    def probabilities(self, state: int, out: Floats) -> None:
+        for action in range(self.actions):
+            fill_binomial(self.odds[action], checked(self.chance[action]))
+        for action in range(self.actions):
+            for highs in range(self.counts):
+                if self.offered[action] and self.odds[action, highs]:
+                    out[action] += self.odds[action, highs] * self.chance_to_win(action, self.total(action, highs))
+
+    def total(self, action: int, highs: int) -> float:
+        return float(highs * self.high[action] + (self.samples - highs) * self.low[action])
+
+    def chance_to_win(self, action: int, total: float) -> float:
+        self.ties.fill(0.0)
+        self.ties[0] = 1.0
+        for rival in range(self.actions):
+            if rival != action and self.offered[rival]:
+                below, level = self.standing(rival, total)
+                for count in range(self.actions - 1, 0, -1):
+                    self.ties[count] = self.ties[count] * below + self.ties[count - 1] * level
+                self.ties[0] *= below
+        chance = 0.0
+        for count in range(self.actions):
+            chance += self.ties[count] / (count + 1)
+        return chance
+
+    def standing(self, rival: int, total: float) -> tuple[float, float]:
+        """Return the chances that a rival's draws sum to less than this total, and to the same."""
+        below, level, scale = 0.0, 0.0, 0.0
+        for action in range(self.actions):
+            scale = max(scale, abs(self.high[action]), abs(self.low[action]))
+        for highs in range(self.counts):
+            gap = self.total(rival, highs) - total
+            if abs(gap) <= TIE_TOLERANCE * self.samples * scale:
+                level += self.odds[rival, highs]
+            elif gap < 0:
+                below += self.odds[rival, highs]
+        return below, level
+
+
+def checked(chance: float) -> float:
+    if not 0 <= chance <= 1:
+        raise ValueError("the feature `chance` must be a probability, from 0 to 1")
+    return chance
+
+
+def fill_binomial(odds: Floats, chance: float) -> None:
+    """Write the chance of each number of successes, by adding one draw at a time."""
+    odds.fill(0.0)
+    odds[0] = 1.0
+    for draws in range(1, len(odds)):
+        for successes in range(draws, 0, -1):
+            odds[successes] += chance * (odds[successes - 1] - odds[successes])
+        odds[0] *= 1 - chance

@@ -1,0 +1,54 @@
+"""Tracking drifting arms with a Kalman filter, as in Daw et al. (2006)."""
+
+import math
+
+from wishful_gym.agents.learners.softmax_learner import SoftmaxLearner
+from wishful_gym.checks import Floats
+from wishful_gym.fields import parameter, table
+
+
+class KalmanFilter(SoftmaxLearner):
+    """Keeps a normal belief about each arm's mean, and adds a bonus for uncertainty (Daw et al., 2006).
+
+    In that paper's symbols, `bonus` is phi, `decay` is lambda, and 1 / `temperature` is beta. The defaults are in the
+    points of `RestlessBandit-v0`, so rescale them for rewards of another size.
+
+    Args:
+        temperature: of the softmax, in units of reward.
+        bonus: what each standard deviation of an arm's belief adds to its value.
+        prior_mean: the first belief about an arm's mean, and what beliefs decay to.
+        prior_sd: the standard deviation of that first belief.
+        noise: the standard deviation of a reward around its arm's mean.
+        decay: how much of a mean's distance from `prior_mean` is thought to survive a step.
+        drift: the standard deviation by which a mean is thought to move in a step.
+        slip: the chance of taking one of the other actions instead.
+    """
+
+    temperature = 4.0
+    bonus: float = parameter(0.0, fit_range=(-3, 3))
+    prior_mean: float = parameter(50.0, fit_range=(-1, 1), free=False, in_rewards=True)
+    prior_sd: float = parameter(15.0, 0, fit_range=(0.001, 1), free=False, scale="log", in_rewards=True)
+    noise: float = parameter(4.0, 1e-12, fit_range=(0.001, 1), free=False, scale="log", in_rewards=True)
+    decay: float = parameter(0.9836, 0, 1, free=False)
+    drift: float = parameter(2.8, 0, fit_range=(0.001, 1), free=False, scale="log", in_rewards=True)
+
+    means: Floats = table("states", "actions")
+    variances: Floats = table("states", "actions")
+
+    def begin(self) -> None:
+        self.means.fill(self.prior_mean)
+        self.variances.fill(self.prior_sd**2)
+
+    def probabilities(self, state: int, out: Floats) -> None:
+        for arm in range(self.actions):
+            out[arm] = self.means[state, arm] + self.bonus * math.sqrt(self.variances[state, arm])
+        self.choose(out, self.temperature)
+
+    def update(self, state: int, action: int, reward: float, next_state: int, terminated: bool) -> None:
+        means, variances = self.means[state], self.variances[state]
+        gain = variances[action] / (variances[action] + self.noise**2)
+        means[action] += gain * (reward - means[action])
+        variances[action] *= 1 - gain
+        for arm in range(self.actions):
+            means[arm] = self.decay * means[arm] + (1 - self.decay) * self.prior_mean
+            variances[arm] = self.decay**2 * variances[arm] + self.drift**2
