@@ -16,8 +16,9 @@ from typer.testing import CliRunner
 from wishful_gym.cli import app
 
 PAGES = sorted(page for folder in (".", "docs", "agents", "examples") for page in (ROOT / folder).glob("*.md"))
-SCRIPTS = sorted({*ROOT.glob("examples/*.py"), *ROOT.glob("agents/*.py")} - {ROOT / "agents/leaderboard.py"})
-SHORT = {"train_ppo": ["40960"], "compare_in_tensorboard": ["4000"]}
+WRITERS = {ROOT / "agents/leaderboard.py", ROOT / "agents/train.py"}  # which rewrite files of the project
+SCRIPTS = sorted({*ROOT.glob("examples/*.py"), *ROOT.glob("agents/*.py")} - WRITERS)
+SHORT = {"recurrent": ["2048"], "train_ppo": ["40960"], "compare_in_tensorboard": ["4000"]}
 
 
 def blocks(page):

@@ -32,7 +32,12 @@ def test_a_time_limit_leaves_a_policys_first_years():
 
 
 def test_the_leaderboard_is_current():
-    assert SCRIPT["leaderboard"]() in PAGE
+    assert SCRIPT["as_table"](*SCRIPT["scored"](SCRIPT["PAPERS"], SCRIPT["paper_entrants"])) in PAGE
+    columns, _ = SCRIPT["scored"]({"Iowa": ("IowaGambling-v0", {})}, SCRIPT["suite_entrants"])
+    for line in SCRIPT["as_table"](columns, [""]).splitlines()[2:-1]:
+        name, score = line.strip("| ").split(" | ")
+        assert any(row.startswith(f"| {name} |") and f"| {score} |" in row for row in PAGE.splitlines())
+    assert {"JobMarket-v0", "RewardWorld-v0", *SCRIPT["TRAINING"]["SUITE"]} == set(wg.WORLDS)
 
 
 def test_the_leaderboard_shows_one_bit_of_memory_beating_ppo():
@@ -52,29 +57,13 @@ def score(value, mdp):
     return f"{(value - low) / (high - low):.3f}"
 
 
-def exact_return_with_one_bit(agent, mdp):
-    """Ask the agent what it does in each cell with each bit, and follow that chain backwards from the end."""
-    moves = []
-    for bit, cell in np.ndindex(2, 5):
-        agent.heading_left[0] = bit
-        action = agent.act(cell)
-        agent.step(cell, action, 0.0, cell)
-        moves.append((bit, slice(32 * cell, 32 * cell + 32), action, int(agent.heading_left[0])))
-    transitions, rewards, values = mdp.transitions, mdp.rewards, np.zeros((2, mdp.states))
-    for _ in range(mdp.steps):
-        later = values.copy()
-        for bit, states, action, next_bit in moves:
-            values[bit, states] = rewards[states, action] + transitions[states, action] @ later[next_bit]
-    return mdp.start @ values[0]
-
-
 @pytest.mark.parametrize(("pattern", "expected"), [("random", 94.9358), ("poor", 92.6047), ("rich", 90.8606)])
 def test_the_patrol_earns_its_known_return(pattern, expected):
-    env, mdp = gym.make("RewardWorld-v0", pattern=pattern), seeing_all(pattern)
-    exact = exact_return_with_one_bit(SCRIPT["patrol"](env), mdp)
-    assert exact == pytest.approx(expected, abs=5e-5)
-    assert score(exact, mdp) in PAGE
+    env = gym.make("RewardWorld-v0", pattern=pattern, last_step=True)
+    assert wg.expected_return(SCRIPT["patrol"](env), env) == pytest.approx(expected, abs=5e-5)
     assert_mean(wg.simulate(SCRIPT["patrol"](env), env, runs=1000, seed=0).returns, expected)
+    for training in range(5):
+        assert wg.expected_return(wg.zoo.load("ppo", env, training=training), env) > 0.99 * expected
 
 
 @pytest.mark.parametrize(

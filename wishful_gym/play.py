@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from wishful_gym import checks, compiled, zoo
-from wishful_gym.agents import Learner, Planner, UniformRandom
+from wishful_gym.agents import GENERAL_LEARNERS, Learner, Planner, UniformRandom
 from wishful_gym.catalog import lookup
 from wishful_gym.catalog.calls import parse_call
 from wishful_gym.envs import drawing
@@ -19,10 +19,10 @@ from wishful_gym.envs.single import TaskEnv
 from wishful_gym.fields import parameters_of
 from wishful_gym.mdp.policy import evaluate
 from wishful_gym.output.tables import write_csv
+from wishful_gym.simulation.exact import ceiling
 from wishful_gym.simulation.sampled import simulate
 from wishful_gym.trial import TRIAL, trial_table, with_shown
-from wishful_gym.worlds.reward_world import RewardWorld
-from wishful_gym.worlds.world import TaskWorld, World
+from wishful_gym.worlds.world import World
 
 MOST_HUMAN_STEPS = 500  # a longer default length is meant for machines
 HUMAN_STEPS = 50  # and becomes this
@@ -128,16 +128,15 @@ def _rivals(env: TaskEnv, spans: list[int]) -> Iterator[tuple[str, float]]:
                 f"{beliefs.replace('_', ' ')} planner, horizon 5",
                 expected(Planner(world, horizon=5, beliefs=beliefs), world),
             )
-    elif isinstance(env.task, RewardWorld):
-        with suppress(ValueError):  # too large to solve
-            keywords: dict[str, Any] = env.task.parameters() | {"observe": "all"}
-            seeing = TaskWorld(type(env.task)(**keywords))
-            yield "the ceiling: a planner that sees every reward", expected(Planner(seeing), seeing)
+    else:
+        with suppress(ValueError):  # none is known
+            yield "the ceiling: one who sees what is hidden", sum(float(ceiling(world.lasting(n))) for n in spans)
     for name in zoo.ALGORITHMS:
         with suppress(ValueError):  # not trained in this world
             yield f"{name}, trained", expected(zoo.load(name, env), world)
-    for name, kind in lookup.AGENTS.items():
-        if issubclass(kind, Learner):
-            with suppress(ValueError):  # it needs to know more about the rewards than the world says
-                yield f"{name}, learning from scratch (a sampled mean)", sampled(kind(world), world)
+    standard = [lookup.AGENTS[name] for name in env.task.standard_models if name in lookup.AGENTS]
+    standard = [kind for kind in standard if issubclass(kind, Learner)]
+    for kind in dict.fromkeys([*standard, *GENERAL_LEARNERS]):
+        with suppress(ValueError):  # it needs to know more about the rewards than the world says
+            yield f"{kind.__name__}, starting from scratch (a sampled mean)", sampled(kind(world), world)
     yield "choosing at random", expected(UniformRandom(world), world)

@@ -30,6 +30,11 @@ def in_plain_python(agent, env, monkeypatch, **keywords):
     ("kind", "env_id"),
     [(getattr(agents, name), env_id) for name in LEARNERS for env_id in ("JobMarket-v0", "RewardWorld-v0")]
     + [
+        (getattr(agents, name), it)
+        for it in list(wg.WORLDS)[5:]
+        for name in gym.make(it).unwrapped.task.standard_models
+    ]
+    + [
         (agents.Planner, "JobMarket-v0"),
         (agents.UniformRandom, "Pairs-v0"),
         (QLearning, "Pairs-v0"),

@@ -27,7 +27,7 @@ def play(env, count, seed=None):
 def test_every_contract_is_kept(env_id):
     checked = wg.check_world(env_id)
     assert {"Stable-Baselines3's checker passes", "rewards are as declared"} < set(checked)
-    assert ("its MDP agrees with its rules" in checked) == (env_id != "RewardWorld-v0")
+    assert ("its MDP agrees with its rules" in checked) == hasattr(gym.make(env_id).unwrapped, "mdp")
 
 
 def test_the_reward_world_keeps_them_when_it_shows_its_rewards():
@@ -41,7 +41,7 @@ def test_an_episode_lasts_all_its_steps_and_terminates_only_on_a_clock(env_id):
     kept = [env.step(env.action_space.n - 1) for _ in range(layout.steps)]
     assert [step[2] + step[3] for step in kept] == [0] * (layout.steps - 1) + [1]
     assert kept[-1][2] == bool(layout.clock)
-    assert all(type(value) is float for value in kept[-1][4].values())
+    assert all(type(value) in (float, np.ndarray) for value in kept[-1][4].values())
     with pytest.raises(gym.error.ResetNeeded, match="after the episode ended"):
         env.step(0)
 
@@ -73,7 +73,7 @@ def test_the_spec_is_plain_and_the_docstring_names_every_keyword(env_id):
     env = gym.make(env_id)
     assert json.loads(env.spec.to_json())["max_episode_steps"] is None
     for keyword in inspect.signature(type(env)).parameters.keys() - {"render_mode"}:
-        assert f"`{keyword}`" in type(env).__doc__
+        assert f"`{keyword}`" in type(env).__doc__ or f"`{keyword}=True`" in wg.Task.__doc__
 
 
 def test_rendering_follows_the_episode(env_id):

@@ -54,7 +54,7 @@ def test_the_fit_is_the_optimum_of_a_plain_likelihood_and_recovers_the_truth():
     assert -row["held_out_log_likelihood"] == pytest.approx(rescorla_wagner_loss(trials[trials["block"] >= 42], *early))
 
 
-@pytest.mark.parametrize("kind", [kind for kind in AGENTS.values() if issubclass(kind, Learner)])
+@pytest.mark.parametrize("kind", wg.agents.GENERAL_LEARNERS)
 def test_the_agent_fitted_is_the_agent_simulated(kind):
     env = gym.make("Tabular-v0")
     agent, logs = kind(env, slip=0.2), []

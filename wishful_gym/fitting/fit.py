@@ -171,7 +171,7 @@ def fit_models(
 
     for likelihood in likelihoods:
         model, held, predicted = likelihood.model, likelihood.model.held, []
-        found = _search(likelihood, people + early, starts, seed, report)
+        found = _search(likelihood, data, people + early, starts, seed, report)
         for who, (subject, choices) in enumerate(data.by_subject.items()):
             predicted.append(likelihood.probabilities(found[who].values, choices))
             logs, later = log_likelihoods(predicted[-1], choices), math.nan
@@ -213,11 +213,24 @@ def share_of_wins(rows: pd.DataFrame) -> "pd.Series[float]":
 
 
 def _search(
-    likelihood: Likelihood, people: list[np.ndarray], starts: int, seed: int, progress: Callable[[float], None]
+    likelihood: Likelihood,
+    data: Trials,
+    people: list[np.ndarray],
+    starts: int,
+    seed: int,
+    progress: Callable[[float], None],
 ) -> list[search.Found]:
     model = likelihood.model
     if can_be_scored_exactly(model.build(likelihood.env, model.values(np.full(len(model.free), 0.5)))):
         return search.on_grid(likelihood, people)
+    if whole := next((name for name, span in model.free.items() if span.whole), None):
+        values, by_value = search.whole_values(model.free[whole]), []
+        for value in values:
+            held = likelihood_of(model.holding(whole, value), data)
+            found_here = _search(held, data, people, starts, seed, lambda _: None)
+            by_value.append([(held.loss(it.values, own), it) for it, own in zip(found_here, people, strict=True)])
+            progress(len(by_value) / len(values))
+        return [search.best_value(whole, values, results) for results in zip(*by_value, strict=True)]
     found, stop = {}, np.zeros(1)
 
     def work(first: int, last: int) -> None:

@@ -65,6 +65,10 @@ class Model:
         even = {name: replace(span, scale=LINEAR) if span.scale == RATE else span for name, span in self.free.items()}
         return replace(self, free=even).values(positions)
 
+    def holding(self, name: str, value: float) -> "Model":
+        free = {other: span for other, span in self.free.items() if other != name}
+        return replace(self, fixed=self.fixed | {name: value}, free=free)
+
     @property
     def held(self) -> dict[str, Any]:
         """Every single value that is not estimated, defaults included."""

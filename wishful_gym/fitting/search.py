@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from scipy import optimize, sparse
 from wishful_gym import checks
 from wishful_gym.checks import Floats
 from wishful_gym.fitting.likelihoods import FLOOR, NO_GRADIENT, Likelihood, Objective, log_likelihoods
-from wishful_gym.fitting.models import Model
+from wishful_gym.fitting.models import Model, Range
 from wishful_gym.mdp.policy import slipped
 
 SAME = 1e-6  # log-likelihoods this close are equal
@@ -55,8 +56,6 @@ def by_gradient(likelihood: Likelihood, choices: np.ndarray, starts: int, seed: 
     model = likelihood.model
     if not model.free:
         return Found({}, {})
-    if whole := [name for name, span in model.free.items() if span.whole]:
-        raise ValueError(f"{whole[0]} is a whole number: fit one agent for each of its values")
     loss_at = likelihood.objective(choices)
 
     def objective(positions: Floats, gradient: Floats) -> float:
@@ -97,16 +96,31 @@ def on_grid(likelihood: Likelihood, people: list[np.ndarray]) -> list[Found]:
     return [_read_off(model, list(axes), grid, scores[:, who], slips[:, who]) for who in range(len(people))]
 
 
+def whole_values(span: Range) -> list[int]:
+    """Return the whole numbers to try: all, or 64 that lie ever further apart."""
+    if span.high - span.low < 64:
+        return list(range(int(span.low), int(span.high) + 1))
+    return sorted({round(it) for it in (span.low - 1 + np.geomspace(1, span.high - span.low + 1, 64))})
+
+
+def best_value(name: str, values: list[int], results: Sequence[tuple[float, Found]]) -> Found:
+    """Return the best of one person's fits, given the loss and the fit at each value of a whole number."""
+    losses = np.array([loss for loss, _ in results])
+    best = int(losses.argmin())
+    value, found = values[best], results[best][1]
+    close = np.array(values)[losses < losses.min() + INDISTINGUISHABLE]
+    is_flat = (losses < losses.min() + SAME).sum() > 1
+    columns = {name: math.nan if is_flat else value, f"{name}_low": close.min(), f"{name}_high": close.max()}
+    columns |= found.columns
+    for flag, holds in (("at_bound", value in (values[0], values[-1])), ("on_plateau", is_flat)):
+        columns[flag] = " ".join([*columns.get(flag, "").split(), *[name] * bool(holds)])
+    return Found(found.values | {name: value}, columns)
+
+
 def _axes(model: Model) -> dict[str, list[float]]:
     """Return the values to try for each free parameter but slip, whole numbers last."""
     spans = {name: span for name, span in model.free.items() if name != "slip"}
-    whole = {
-        name: sorted({round(it) for it in (span.low - 1 + np.geomspace(1, span.high - span.low + 1, 64))})
-        if span.high - span.low >= 64
-        else list(range(int(span.low), int(span.high) + 1))
-        for name, span in spans.items()
-        if span.whole
-    }
+    whole = {name: whole_values(span) for name, span in spans.items() if span.whole}
     room = MOST_GRID_POINTS / math.prod(map(len, whole.values()))
     count = int(np.clip(room ** (1 / max(1, len(spans) - len(whole))), 3, 201)) | 1
     even = {

@@ -71,6 +71,19 @@ def lines(
     return figure
 
 
+def signature(table: pd.DataFrame) -> Figure:
+    """Plot a table from `wg.signature`, with a panel for each of its sources."""
+    x, y = table.columns[:2]
+    has_lines = table["line"].nunique() > 1
+    line, panel = ("line", "source") if has_lines else ("source", None)
+    is_named = has_lines or table["source"].nunique() > 1
+    figure = lines(table, x, y, line=line if is_named else None, panel=panel, labels={line: ""})
+    for axes in figure.axes:
+        axes.set_ylim(-0.03, 1.03)
+        axes.margins(x=0.08)
+    return figure
+
+
 def heat_map(
     table: pd.DataFrame, x: str = "horizon", y: str = "bias", value: str = "gain", *, panel: str | None = None
 ) -> Figure:

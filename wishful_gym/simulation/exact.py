@@ -1,16 +1,21 @@
 """The exact expected return of an agent that does not learn."""
 
+from dataclasses import replace
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 
+from wishful_gym import checks
 from wishful_gym.agents.base import Agent
 from wishful_gym.agents.bridge.sb3 import TrainedModel, is_model
 from wishful_gym.agents.bridge.tabulating import as_policy, tabulated, why_no_table
+from wishful_gym.agents.learners.reactive import ReactivePolicy
+from wishful_gym.agents.planners.planner import Planner
 from wishful_gym.agents.policies import PolicyAgent
-from wishful_gym.checks import Floats
+from wishful_gym.checks import Floats, Ints
 from wishful_gym.mdp.model import MDP
-from wishful_gym.mdp.policy import evaluate
+from wishful_gym.mdp.policy import evaluate, slipped
 from wishful_gym.worlds.world import World, world_of
 from wishful_gym.wrappers import Env
 
@@ -20,18 +25,49 @@ MOST_TABULATED = 1_000_000  # observations; with more, stepping a model is quick
 def expected_return(agent: Any, env: Env | MDP | World, *, deterministic: bool = False) -> float | Floats:
     """Return the agent's expected return from one episode in `env`, computed exactly: one value for each MDP.
 
+    The world needs an MDP, which may be hidden behind the observation, as the reward world's is.
     The agent is one of ours that does not learn, or a Stable-Baselines3 model. `deterministic` scores such a
     model's most likely actions rather than its sampled ones.
     """
     agent, world = meet(agent, env, deterministic)
-    if not (can_be_scored_exactly(agent) or isinstance(agent, TrainedModel)):
+    is_reactive = type(agent) is ReactivePolicy
+    if not (can_be_scored_exactly(agent) or is_reactive or isinstance(agent, TrainedModel)):
         hint = ", or freeze it with agent.frozen()" if hasattr(agent, "frozen") else ""
         raise TypeError(f"{type(agent).__name__} may learn, so it has no exact return: use wg.simulate{hint}")
-    mdp = world.mdp
+    mdp, seen = world.revealed()
     if isinstance(agent, TrainedModel):
         agent = as_policy(agent.model, env, deterministic=deterministic)
-    values = mdp.from_start(evaluate(mdp, agent.policy))
+    if isinstance(agent, ReactivePolicy):
+        return _reactive_return(agent, mdp, seen)
+    policy = agent.policy
+    if not world.has_mdp and policy.choices.shape[-2] > 1:
+        policy = replace(policy, choices=np.ascontiguousarray(policy.choices[..., seen, :]))
+    values = mdp.from_start(evaluate(mdp, policy))
     return values if mdp.batch_shape else float(values[0])
+
+
+def ceiling(env: Env | MDP | World) -> float | Floats:
+    """Return the best expected return of an episode: the optimum, or that of an oracle who sees what is hidden."""
+    world = world_of(env)
+    if world.has_task and not world.has_mdp and (reward := world.task.oracle_reward()) is not None:
+        return reward * (world.layout.steps or 0)
+    mdp, _ = world.revealed()
+    return expected_return(Planner(mdp), mdp)
+
+
+def _reactive_return(agent: ReactivePolicy, mdp: MDP, seen: Ints) -> float:
+    """Go back from the last step, with a value for each hidden state and each last action and reward."""
+    outcomes, rewards = mdp.outcomes, mdp.outcomes.outcome_rewards[:, 0]
+    checks.fits_in_memory("a policy of the hidden states", 16 * mdp.states * agent.meant[0, 0].size)
+    nearest = np.searchsorted((agent.payoffs[1:] + agent.payoffs[:-1]) / 2, rewards)
+    next_pasts = 1 + outcomes.rows % mdp.actions * len(agent.payoffs) + nearest
+    taken = slipped(agent.meant, agent.slip, mdp.actions)
+    values = np.zeros((mdp.states, taken.shape[2]))
+    for t in reversed(range(mdp.steps)):
+        worth = outcomes.probabilities[:, 0] * (rewards + values[outcomes.successors, next_pasts])
+        action_values = np.bincount(outcomes.rows, worth).reshape(mdp.states, mdp.actions)
+        values = np.einsum("spa,sa->sp", taken[t % len(taken), seen], action_values)
+    return float(mdp.start @ values[:, 0])
 
 
 def can_be_scored_exactly(agent: Any) -> bool:
@@ -66,7 +102,11 @@ def _meet_model(model: TrainedModel, env: Env | MDP | World) -> tuple[Any, World
         model.check_fits(env.observation_space, env.action_space)
     else:
         model.check_fits(layout.observation_space(), gym.spaces.Discrete(layout.actions))
-    is_listable = layout.is_listable and layout.states * max(1, layout.clock) <= MOST_TABULATED
+    observations = layout.states * max(1, layout.clock)
+    if "previous_step" in layout.feature_entries and len(layout.features) == 1 and world.reward_values is not None:
+        is_listable = observations * layout.actions**2 * len(world.reward_values) <= MOST_TABULATED // 100
+    else:
+        is_listable = layout.is_listable and observations <= MOST_TABULATED
     if is_listable and world.has_task and not why_no_table(model, env):
         return tabulated(model.probabilities, world), world
     return model, world

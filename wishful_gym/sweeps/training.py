@@ -17,6 +17,7 @@ from stable_baselines3.common.logger import KVWriter, Logger
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
 
+from wishful_gym.agents.learners.reactive import ReactivePolicy
 from wishful_gym.catalog import algorithms, lookup
 from wishful_gym.checks import Floats
 from wishful_gym.mdp.model import MDP
@@ -70,7 +71,7 @@ def _score(model: BaseAlgorithm, env: Env, cell: Cell, built: BuiltWorld) -> Sco
     facts = {}
     for deterministic in (True, False):
         agent = meet(model, env, deterministic)[0]
-        if can_be_scored_exactly(agent):
+        if can_be_scored_exactly(agent) or isinstance(agent, ReactivePolicy):
             facts["policy"] = agent.choices
             found, _ = measure(agent, env, cell, built, 1, Log(None))
         else:

@@ -9,13 +9,14 @@ import numpy as np
 
 from wishful_gym import checks, compiled, storage
 from wishful_gym.agents import FixedPolicy
+from wishful_gym.agents.learners.reactive import ReactivePolicy
 from wishful_gym.fields import parameters_of
 from wishful_gym.worlds.world import world_of
 from wishful_gym.wrappers import Env
 
 ALGORITHMS = ("PPO", "A2C", "DQN")
 # Keywords that change nothing about what a policy should do.
-_IMMATERIAL = {"reward_unit", "jobs", "steps"}
+_IMMATERIAL = {"reward_unit", "jobs", "steps", "flat"}
 
 
 def settings(name: str, env_id: str) -> dict[str, Any]:
@@ -31,7 +32,7 @@ def settings(name: str, env_id: str) -> dict[str, Any]:
 
 def load(
     name: str, env: Env, *, training: int = 0, deterministic: bool = False, seed: int | None = None
-) -> FixedPolicy:
+) -> FixedPolicy | ReactivePolicy:
     """Return a trained baseline as an agent. It needs neither torch nor Stable-Baselines3.
 
     Args:
@@ -43,9 +44,12 @@ def load(
     with resources.as_file(resources.files(__name__) / "policies.npz") as path:
         worlds = storage.read_archive(path, "zoo")["worlds"]
     for world in worlds:
-        if _is_made_like(env, world["id"], world["keywords"]):
+        if _is_made_like(env, world["id"], world["keywords"]) and _algorithm(name) in world["policies"]:
             tables = world["policies"][_algorithm(name)]
             table = tables[checks.whole("training", training, 0, len(tables) - 1)]
+            if table.ndim == 4:
+                most_likely = np.eye(table.shape[-1])[table.argmax(axis=-1)]
+                return ReactivePolicy(env, choices=most_likely if deterministic else table, seed=seed)
             if table.ndim == 3:  # a time limit leaves the first years of a career
                 table = table[: world_of(env).layout.steps]
             return FixedPolicy(env, table.argmax(axis=-1) if deterministic else table, seed=seed)
