@@ -1,113 +1,149 @@
-"""Score every agent in both papers' worlds, and rewrite the leaderboard in README.md.
+"""Score the agents in every world, and rewrite the leaderboard in README.md and its picture.
 
-python agents/leaderboard.py            # seconds: the RL baselines are the zoo's stored policies
-python agents/leaderboard.py --train    # trains those again first, and stores them
+The networks are not trained here: see train.py.
 """
 
+import json
 import re
-import sys
+import runpy
 from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
+from scipy import optimize, special
 
 import wishful_gym as wg
-from wishful_gym import storage
-from wishful_gym.agents import Learner, Planner, UniformRandom, parameter, table
-from wishful_gym.catalog.lookup import AGENTS
+from wishful_gym.agents import GENERAL_LEARNERS, FixedPolicy, Planner, UniformRandom
+from wishful_gym.output.style import COLOURS, panels
 from wishful_gym.simulation.result import Estimate
-from wishful_gym.sweeps.workers import executor_for
 from wishful_gym.worlds.reward_world import LEFT, RIGHT
 
+HERE = Path(__file__).parent
+TRAINING = runpy.run_path(str(HERE / "train.py"))
 SEEDS = range(5)
-WORLDS = {
-    "Job market": ("JobMarket-v0", {}),
-    **{f"{it.title()} world": ("RewardWorld-v0", {"pattern": it}) for it in ("random", "poor", "rich")},
-}
+PAPERS = dict(zip(["Job market", "Random world", "Poor world", "Rich world"], TRAINING["PAPERS"], strict=True))
 CAREERS, SCORED_CAREERS = 1000, 100
 
 
-class Patrol(Learner):
-    """Walks to and fro between two cells of the reward world. All that it remembers is its direction."""
-
-    first: int = parameter(0, 0, whole=True)
-    last: int = parameter(4, 0, whole=True)
-    heading_left: np.ndarray = table(1)
-
-    def probabilities(self, state, out):
-        goes_left = state >= self.last or (state > self.first and self.heading_left[0] == 1)
-        out[:] = 0
-        out[LEFT if goes_left else RIGHT] = 1
-
-    def update(self, state, action, reward, next_state, terminated):
-        self.heading_left[0] = action == LEFT
-
-
 def patrol(env):
-    """Return a patrol between the outermost cells that get rewards."""
-    cells = env.unwrapped.cells
-    return Patrol(env, first=min(cells), last=max(cells))
+    """Return a walk to and fro between the outermost cells that get rewards. The env shows the last action."""
+    size, first, last = env.unwrapped.size, min(env.unwrapped.cells), max(env.unwrapped.cells)
+
+    def probabilities(observations):
+        cell, went_left = observations[:, :size].argmax(axis=1), observations[:, size + LEFT] == 1
+        goes_left = (cell >= last) | ((cell > first) & went_left)
+        return np.eye(3)[np.where(goes_left, LEFT, RIGHT)]
+
+    return wg.as_policy(probabilities, env)
 
 
-def train():
-    worlds = []
-    with executor_for(workers=2, scheduler=None) as pool:
-        for env_id, keywords in WORLDS.values():
-            spec = {"worlds": {"id": env_id, **keywords}, "agents": wg.zoo.ALGORITHMS, "seeds": len(SEEDS)}
-            trained = wg.sweep(spec, executor=pool, samples=True)
-            policies = {row.agent: np.float32(row.samples["policy"]) for row in trained.itertuples()}
-            worlds.append({"id": env_id, "keywords": keywords, "policies": policies})
-    storage.write_archive(Path(wg.zoo.__file__).with_name("policies.npz"), "zoo", {"worlds": worlds})
+def best_memoryless(env):
+    """Return the best table of probabilities for each cell that gradient ascent finds."""
+
+    def policy(logits):
+        return FixedPolicy(env, special.softmax(logits.reshape(-1, 3), axis=1))
+
+    start = np.zeros(3 * env.unwrapped.size)
+    return policy(optimize.minimize(lambda it: -wg.expected_return(policy(it), env), start, method="L-BFGS-B").x)
 
 
-def mean_return(agent, env, seed):
-    if env.unwrapped.world.has_mdp and not isinstance(agent, Learner):
-        return wg.expected_return(agent, env)
-    if env.spec.id == "JobMarket-v0":
-        returns = wg.simulate(agent, env, runs=200, episodes=CAREERS, seed=seed).returns
-        return returns[:, -SCORED_CAREERS:].mean()
-    return wg.simulate(agent, env, runs=1000, seed=seed).mean
+def learnt(agent, env):
+    """Return a learner's mean return under each seed. In a career with a clock, it first gets many to learn from."""
+    if env.unwrapped.task.clocked:
+        results = (wg.simulate(agent, env, runs=200, episodes=CAREERS, seed=seed) for seed in SEEDS)
+        return [result.returns[:, -SCORED_CAREERS:].mean() for result in results]
+    return [wg.simulate(agent, env, runs=1000, seed=seed).mean for seed in SEEDS]
 
 
-def entrants(env, seeing):
-    """Yield each agent's name, its five copies, and the env that it is scored in."""
-    yield "`Planner`", [Planner(seeing)] * len(SEEDS), seeing
-    for beliefs in ["realistic", *seeing.unwrapped.world.mdp.beliefs]:
-        yield (f"`Planner`, horizon 5, {beliefs}", [Planner(seeing, horizon=5, beliefs=beliefs)] * len(SEEDS), seeing)
+def exact(agents, env):
+    return [wg.expected_return(agent, env) for agent in agents]
+
+
+def paper_entrants(env_id, keywords):
+    """Yield each agent's name and its returns: one if that is exact, or else one for each seed or training."""
+    env = gym.make(env_id, **keywords)
+    is_line = env_id == "RewardWorld-v0"
+    seeing = gym.make(env_id, **keywords, observe="all") if is_line else env
+    yield "`Planner`", exact([Planner(seeing)], seeing)
+    for beliefs in ["realistic", *seeing.unwrapped.mdp.beliefs]:
+        yield f"`Planner`, horizon 5, {beliefs}", exact([Planner(seeing, horizon=5, beliefs=beliefs)], seeing)
     for name in wg.zoo.ALGORITHMS:
         for deterministic in (False, True):
             copies = [wg.zoo.load(name, env, training=seed, deterministic=deterministic) for seed in SEEDS]
-            yield f"{name}, {'most likely action' if deterministic else 'sampled'}", copies, env
-    for name, kind in AGENTS.items():
-        if issubclass(kind, Learner):
-            yield f"`{name}`", [kind(env)] * len(SEEDS), env
-    yield "`UniformRandom`", [UniformRandom(seeing)] * len(SEEDS), seeing
-    if env.spec.id == "RewardWorld-v0":
-        yield "A patrol, with one bit of memory", [patrol(env)] * len(SEEDS), env
+            yield f"{name}, {'most likely action' if deterministic else 'sampled'}", exact(copies, env)
+    for kind in GENERAL_LEARNERS:
+        yield f"`{kind.__name__}`", learnt(kind(env), env)
+    yield "`UniformRandom`", exact([UniformRandom(env)], env)
+    if is_line:
+        yield "The best memoryless policy", exact([best_memoryless(env)], env)
+        env = gym.make(env_id, **keywords, last_step=True)
+        yield "A patrol, with one bit of memory", exact([patrol(env)], env)
+        yield "PPO, given its last step", exact([wg.zoo.load("PPO", env, training=seed) for seed in SEEDS], env)
 
 
-def leaderboard():
-    cells, anchors = {}, []
-    for column, (env_id, keywords) in WORLDS.items():
-        env = gym.make(env_id, **keywords)
-        seeing = env if env_id == "JobMarket-v0" else gym.make(env_id, **keywords, observe="all")
-        low, high = (wg.expected_return(kind(seeing), seeing) for kind in (UniformRandom, Planner))
-        anchors.append(f"{low:.4g} to {high:.4g}")
-        for name, copies, world in entrants(env, seeing):
-            returns = np.array([mean_return(agent, world, seed) for seed, agent in zip(SEEDS, copies, strict=True)])
-            score = Estimate.of((returns - low) / (high - low))
-            margin = f" ± {score.interval[1] - score.mean:.3f}" if np.ptp(returns) else ""
-            cells.setdefault(name, {})[column] = f"{score.mean:z.3f}{margin}"
-    rows = [["Agent", *WORLDS], ["---"] * (1 + len(WORLDS))]
-    rows += [[name, *(scores.get(column, "") for column in WORLDS)] for name, scores in cells.items()]
+def suite_entrants(env_id, keywords):
+    env = gym.make(env_id, **keywords)
+    standard = [getattr(wg.agents, name) for name in env.unwrapped.task.standard_models]
+    for kind in dict.fromkeys([*standard, *GENERAL_LEARNERS]):
+        yield f"`{kind.__name__}`", exact([kind(env)], env) if kind is Planner else learnt(kind(env), env)
+
+
+def scored(worlds, entrants):
+    """Return {column: {agent: scores}}, and the returns that score 0 and 1 in each column."""
+    columns, anchors = {}, []
+    for column, (env_id, keywords) in worlds.items():
+        low, high = TRAINING["anchors"](gym.make(env_id, **keywords))
+        anchors.append(f"{round(low, 9) + 0:,.5g} to {high:,.5g}")
+        columns[column] = {name: (np.array(it) - low) / (high - low) for name, it in entrants(env_id, keywords)}
+    return columns, anchors
+
+
+def boards():
+    suite = {env_id.removesuffix("-v0"): (env_id, keywords) for env_id, keywords in TRAINING["SUITE"].items()}
+    columns, anchors = scored(suite, suite_entrants)
+    for env_id, scores in json.loads((HERE / "ppo_scores.json").read_text()).items():
+        columns[env_id.removesuffix("-v0")]["PPO"] = np.array(scores)
+    return scored(PAPERS, paper_entrants), (columns, anchors)
+
+
+def mean_and_margin(scores):
+    estimate = Estimate.of(scores)
+    return estimate.mean, estimate.interval[1] - estimate.mean if np.ptp(scores) else 0.0
+
+
+def as_table(columns, anchors):
+    def spelt(scores):
+        mean, margin = mean_and_margin(scores)
+        return f"{mean:z.3f}" + f" ± {margin:.3f}" * bool(margin)
+
+    names = dict.fromkeys(name for scores in columns.values() for name in scores)
+    if len(columns) > len(PAPERS):  # the standard models, which each have one column, come first
+        names = sorted(names, key=lambda name: sum(name in scores for scores in columns.values()))
+    rows = [["Agent", *columns], ["---"] * (1 + len(columns))]
+    rows += [[name, *(spelt(it[name]) if name in it else "" for it in columns.values())] for name in names]
     rows.append(["Return from score 0 to score 1", *anchors])
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    return "".join(f"| {' | '.join(row)} |\n" for row in rows)
+
+
+def picture(columns):
+    figure, axes = panels(len(columns), 3, size=(4.4, 2.5))
+    for one, (title, scores) in zip(axes, columns.items(), strict=True):
+        shown = {
+            name.replace("`", ""): it for name, it in scores.items() if not re.search("horizon|likely|Uniform", name)
+        }
+        names = sorted(shown, key=lambda name: shown[name].mean())
+        means, margins = np.transpose([mean_and_margin(shown[name]) for name in names])
+        one.barh(names, means, xerr=margins, color=[COLOURS[int(mean < 0)] for mean in means], height=0.7)
+        one.set(title=title, xlim=(-0.5, 1.05))
+        one.axvline(0, color="#555555", linewidth=0.8)
+    figure.supxlabel("score: 0 is choosing at random and 1 is the ceiling; bars stop at -0.5", fontsize=10)
+    return figure
 
 
 if __name__ == "__main__":
-    if "--train" in sys.argv:
-        train()
-    readme, board = Path(__file__).with_name("README.md"), leaderboard()
-    text = re.sub(r"(?m)^\| Agent \|.*\n(\|.*\n)*", lambda _: board + "\n", readme.read_text(encoding="utf-8"))
+    found, readme = boards(), HERE / "README.md"
+    tables = (as_table(*board) for board in found)
+    text = re.sub(r"(?m)^\| Agent \|.*\n(\|.*\n)*", lambda _: next(tables), readme.read_text(encoding="utf-8"))
     readme.write_text(text, encoding="utf-8")
-    print(board)
+    picture(found[0][0] | found[1][0]).savefig(HERE / "leaderboard.png", dpi=80)
+    print(text)
