@@ -84,13 +84,16 @@ def vector_steps(env_ids, targets):
                 race(f"Vector step, {env_id}, {count:,} envs", ours, peers | also, target, operator.eq, steps, 5)
 
 
+PAPER_WORLDS = list(wg.WORLDS)[:5]  # the classic tasks have their own group
+
+
 def main():
     from stable_baselines3.common.env_util import make_vec_env
 
-    for env_id in wg.WORLDS:
+    for env_id in PAPER_WORLDS:
         peer = {"FrozenLake-v1": single("FrozenLake-v1", 10_000)}
         race(f"Single step, {env_id}", single(env_id, 10_000), peer, 5, operator.eq, 10_000, 15)
-    vector_steps(wg.WORLDS, targets=(7, 7, 7, 7))
-    for env_id in wg.WORLDS:
+    vector_steps(PAPER_WORLDS, targets=(7, 7, 7, 7))
+    for env_id in PAPER_WORLDS:
         ours, dummy = (batched(make(env_id, 64), 2, 64, 200) for make in (wg.make_sb3_vec_env, make_vec_env))
         race(f"SB3 `VecEnv` step, {env_id}, 64 envs", ours, {"`DummyVecEnv`": dummy}, None, operator.eq, 200)

@@ -13,6 +13,7 @@ RACES = (
     "planners",
     "learners",
     "own",
+    "classic",
     "stepping",
     "models",
     "neumann",

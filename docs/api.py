@@ -15,8 +15,9 @@ from wishful_gym.trials.trials import Trials
 
 HEADING = "# API reference\n\nMade from the docstrings by `python docs/api.py`. `wg` is `import wishful_gym as wg`.\n"
 MEMBERS = {
-    wg.MDP: ["from_env", "transitions", "rewards", "lasting"],
-    wg.Task: ["prepare", "begin", "move", "unoffered", "as_mdp", "draw"],
+    wg.MDP: ["from_env", "from_lists", "transitions", "rewards", "lasting"],
+    wg.Task: ["prepare", "begin", "move", "unoffered", "as_mdp", "revealed", "oracle_reward", "signature", "draw"],
+    wg.TableTask: ["follow"],
     wg.agents.Agent: [
         *("act", "step", "action_probabilities", "predict", "forget", "parameters", "save", "load"),
         *("prepare", "mdp", "rng"),
@@ -80,10 +81,12 @@ def drawing_entry(kind):
 
 def reference():
     functions = {f"wg.{name}": getattr(wg, name) for name in dir(wg) if callable(getattr(wg, name))}
-    drawing = (wg.Past, wg.Timeline, wg.Bead)
+    drawing = (wg.Past, wg.Timeline, wg.Bead, wg.Curves)
     functions = {name: thing for name, thing in functions.items() if thing not in drawing}
     functions |= {f"wg.zoo.{name}": getattr(wg.zoo, name) for name in ("load", "settings")}
-    functions |= {f"wg.plots.{name}": getattr(wg.plots, name) for name in ("lines", "heat_map", "policy", "beliefs")}
+    functions |= {
+        f"wg.plots.{name}": getattr(wg.plots, name) for name in ("lines", "heat_map", "policy", "beliefs", "signature")
+    }
     sections = {
         "Worlds": [entry(name, find_world(name)) for name in wg.WORLDS],
         "Functions": [entry(*pair) for pair in functions.items()],

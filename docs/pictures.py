@@ -1,4 +1,4 @@
-"""Redraw the README's figure and animation."""
+"""Redraw the README's figure and animation, and the gallery's pictures."""
 
 from pathlib import Path
 
@@ -10,6 +10,13 @@ from wishful_gym.agents import Planner
 from wishful_gym.output.style import panels, series_style
 
 HERE = Path(__file__).parent
+SHOWN = {
+    "JobMarket-v0": lambda env: {
+        it: Planner(env, horizon=5, beliefs=it, slip=0.05) for it in ("realistic", "optimistic")
+    },
+    "SampledJobMarket-v0": lambda env: {"Planner": Planner(env, slip=0.05)},
+    "TwoStep-v0": lambda env: {f"model_based = {it}": wg.agents.TwoStepHybrid(env, model_based=it) for it in (0, 1)},
+}
 
 
 def findings():
@@ -47,6 +54,29 @@ def career():
     first.save(HERE / "career.gif", save_all=True, append_images=rest, duration=[200] * 40 + [2000], loop=0)
 
 
+def gallery():
+    """Draw each world's frame after some steps, and the signature of its standard model or of a general learner."""
+    (HERE / "gallery").mkdir(exist_ok=True)
+    for env_id in wg.WORLDS:
+        env = gym.make(env_id, render_mode="rgb_array")
+        agents = SHOWN.get(env_id, lambda env: {})(env)
+        if not agents:
+            name = next(iter(env.unwrapped.task.standard_models), "RandomUtility")
+            agents = {name: getattr(wg.agents, name)(env)}
+        results = {name: wg.simulate(agent, env, runs=300, record=True) for name, agent in agents.items()}
+        wg.plots.signature(wg.signature(results)).savefig(HERE / f"gallery/{env_id}-signature.png", dpi=80)
+
+        agent, (observation, _) = next(iter(agents.values())), env.reset(seed=0)
+        agent.reseed(0)
+        for _ in range(min(30, env.unwrapped.task.steps - 1)):
+            action = agent.act(observation)
+            following, reward, terminated, truncated, info = env.step(action)
+            agent.step(observation, action, reward, following, terminated, truncated, info)
+            observation = following
+        Image.fromarray(env.render()).quantize(64).save(HERE / f"gallery/{env_id}.png")
+
+
 if __name__ == "__main__":
     findings()
     career()
+    gallery()
