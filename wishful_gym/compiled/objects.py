@@ -50,6 +50,11 @@ class Packed:
         self._expressions = self._take(thing)
         self.copy_in = _copy_in(tuple(self._expressions.items()), tuple(methods.items()))
 
+    @property
+    def draws(self) -> bool:
+        """Whether the methods may use the object's own `rng`."""
+        return "rng" in self._names
+
     def switch_to(self, other: Declared) -> bool:
         """Take the values of another object of the class. Return whether the same kernels serve it."""
         return self._take(other) == self._expressions
@@ -62,7 +67,7 @@ class Packed:
     def lanes(self, blocks: Floats) -> Lanes:
         """Return a lane for each row of `blocks`."""
         settings = np.array([getattr(self._thing, name) for name in self.settings], float)
-        bits, members = scratch(np.zeros(len(blocks), np.uint64)), np.zeros(len(blocks), np.int64)
+        bits, members = scratch(np.zeros(len(blocks), np.uint64)), np.full(len(blocks), self._thing.batch_member)
         return settings, tuple(self._values), blocks, bits, members
 
     def _expression(self, name: str) -> str | None:

@@ -157,7 +157,7 @@ class TaskEnv(gym.Env[Any, Any]):
         self._metrics = task.metric_entries
         is_lone = self._is_simple and len(self._metrics) == 1 == np.size(task.every_metric)
         self._lone_metric = next(iter(self._metrics)) if is_lone else None
-        can_remember = self._is_simple and not self.render_mode
+        can_remember = self._is_simple and not self.render_mode and not getattr(task, "draws_members", False)
         self._remembered = RememberedSteps(task) if isinstance(task, TableTask) and can_remember else None
         self._now.remembered = None
         self._parameters = task.parameters().keys() - {"mdp"}

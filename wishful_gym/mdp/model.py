@@ -34,6 +34,7 @@ class MDP(checks.Immutable):
         state_names: labels for messages and pictures.
         action_names: likewise.
         beliefs: transitions that a planner can ask for by name.
+        staying_action: the action that tries to hold a state, such as keeping a job. Every planner knows its effect.
     """
 
     def __init__(
@@ -48,6 +49,7 @@ class MDP(checks.Immutable):
         state_names: Sequence[str] | None = None,
         action_names: Sequence[str] | None = None,
         beliefs: Mapping[str, ArrayLike] | None = None,
+        staying_action: int | None = None,
     ) -> None:
         self.steps = checks.whole("steps", steps, 1, checks.MAX_STEPS)
         if isinstance(transitions, Outcomes):
@@ -71,6 +73,9 @@ class MDP(checks.Immutable):
         self.outcomes = self._normalised(outcomes.absorbing(self.terminal))
         self.salaries = None if salaries is None else self._salaries(salaries)
         self.beliefs = {name: checks.floats(f"beliefs {name!r}", it) for name, it in (beliefs or {}).items()}
+        if staying_action is not None:
+            checks.whole("staying_action", staying_action, 0, self.actions - 1)
+        self.staying_action = staying_action
 
     @classmethod
     def from_lists(cls, outcomes: Sequence[Sequence[Sequence[tuple[float, int, float]]]], **keywords: Any) -> Self:
@@ -160,7 +165,7 @@ class MDP(checks.Immutable):
         outcomes = {field.name: getattr(self.outcomes, field.name) for field in fields(Outcomes)}
         shared = {name: getattr(self, name) for name in ("steps", "start", "terminal", "salaries", "beliefs")}
         names = {"state_names": self.state_names or None, "action_names": self.action_names or None}
-        return {"outcomes": outcomes, **shared, **names}
+        return {"outcomes": outcomes, **shared, **names, "staying_action": self.staying_action}
 
     @classmethod
     def from_dict(cls, content: Mapping[str, Any]) -> Self:

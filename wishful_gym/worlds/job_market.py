@@ -1,7 +1,6 @@
 """The job market of Neumann, Rafferty & Griffiths (2014)."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,6 +12,7 @@ from wishful_gym.mdp.model import MDP, Start, check_salaries
 from wishful_gym.mdp.outcomes import Outcomes
 from wishful_gym.worlds.curves import Curves, in_blocks
 from wishful_gym.worlds.table import TableTask
+from wishful_gym.worlds.task import Task
 from wishful_gym.worlds.timeline import Bead, Past, Timeline
 
 if TYPE_CHECKING:
@@ -62,7 +62,13 @@ def job_names(count: int) -> Sequence[str]:
 
 
 def job_markets(
-    salaries: Floats, quit_matrices: Floats, jobs: Sequence[str], years: int, start: Start, reward_unit: str
+    salaries: Floats,
+    quit_matrices: Floats,
+    jobs: Sequence[str],
+    years: int,
+    start: Start,
+    reward_unit: str,
+    layoff: float,
 ) -> MDP:
     """Return a batch of markets from salaries (markets, jobs) and matrices (markets or 1, jobs, jobs)."""
     markets, count = salaries.shape
@@ -70,14 +76,17 @@ def job_markets(
     if isinstance(start, str) and checks.one_of("start", start, ["unemployed", "uniform", *jobs]) == "unemployed":
         start = int(salaries[0].argmin())
 
-    # Each job has one outcome for keeping it, then one for each job that quitting may lead to.
-    probabilities = np.ones((count, 1 + count, markets))
-    probabilities[:, 1:] = np.moveaxis(quit_matrices, 0, -1)
-    successors = np.column_stack([np.arange(count), np.tile(np.arange(count), (count, 1))])
+    # Each job has an outcome for keeping it, one for any layoff, and one for each job that quitting may lead to.
+    kept = 2 if checks.number("layoff", layoff, 0, 1) else 1
+    probabilities = np.empty((count, kept + count, markets))
+    probabilities[:, :kept] = np.array([[1 - layoff], [layoff]])[:kept]
+    probabilities[:, kept:] = np.moveaxis(quit_matrices, 0, -1)
+    after_keeping = [np.arange(count), np.full(count, salaries[0].argmin())][:kept]
+    successors = np.column_stack([*after_keeping, np.tile(np.arange(count), (count, 1))])
     pay = salaries if in_dollars else salaries / salaries.max(axis=1, keepdims=True)
     outcomes = Outcomes(
         actions=2,
-        starts=np.cumsum([0, *[1, count] * count]),
+        starts=np.cumsum([0, *[kept, count] * count]),
         successors=successors.ravel(),
         probabilities=probabilities.reshape(-1, markets),
         rewards=(pay.T[:, None] * PAY[:, None]).reshape(-1, markets),
@@ -92,6 +101,7 @@ def job_markets(
         state_names=jobs,
         action_names=("keep", "quit"),
         beliefs=BELIEFS if is_the_papers else None,
+        staying_action=KEEP,
     )
     return mdp.as_batch()
 
@@ -108,22 +118,30 @@ class Career(TableTask):
         self.follow(market, metrics={"earned": np.outer(self.salaries, PAY)})
 
     def signature(self, steps: "pd.DataFrame") -> Curves:
-        """Quitting by job and year, in the most common jobs."""
-        quits, jobs = steps["action"] != KEEP, sorted(steps["state"].value_counts().index[:8])
-        lines = {self.state_label(job): quits.where(steps["state"] == job) for job in jobs}
-        return Curves("year", in_blocks(steps["t"], self.steps), "share quitting", lines)
+        return quitting(self, steps)
 
     def draw(self, past: Past) -> Timeline:
-        salaries = np.asarray(self.salaries)
-        return replace(
-            super().draw(past),
-            heading=f"Year {past.length} of {self.steps}   Earned ${past.metrics.get('earned', 0):,.0f}",
-            lanes=self.states,
-            label=lambda job: f"{self.state_label(job)}  ${salaries[job]:,.0f}",
-            beads=[Bead(step.state, "filled" if step.action == KEEP else "hollow") for step in past.latest],
-            now=past.state,
-            legend={"filled": "kept the job", "hollow": "quit", "now": "now"},
-        )
+        heading = f"Year {past.length} of {self.steps}   Earned ${past.metrics.get('earned', 0):,.0f}"
+        return career_timeline(self, past, heading, [f"${salary:,.0f}" for salary in np.asarray(self.salaries)])
+
+
+def quitting(task: Task, steps: "pd.DataFrame") -> Curves:
+    """Quitting by job and year, in the most common jobs."""
+    quits, jobs = steps["action"] != KEEP, sorted(steps["state"].value_counts().index[:8])
+    lines = {task.state_label(job): quits.where(steps["state"] == job) for job in jobs}
+    return Curves("year", in_blocks(steps["t"], task.steps), "share quitting", lines)
+
+
+def career_timeline(task: Task, past: Past, heading: str, salaries: list[str]) -> Timeline:
+    return Timeline(
+        heading=heading,
+        lanes=len(salaries),
+        label=lambda job: f"{task.state_label(job)}  {salaries[job]}",
+        beads=[Bead(step.state, "filled" if step.action == KEEP else "hollow") for step in past.latest],
+        now=past.state,
+        steps=task.steps,
+        legend={"filled": "kept the job", "hollow": "quit", "now": "now"},
+    )
 
 
 class JobMarket(Career):
@@ -146,6 +164,7 @@ class JobMarket(Career):
     - `years`: the length of a working life.
     - `start`: "unemployed" (the lowest-paid job), "uniform", a job's name or number, or a distribution.
     - `reward_unit`: "top_salary", which suits deep RL, or "dollars".
+    - `layoff`: the chance that a job which is kept, and paid in full, leads to the lowest-paid job.
     """
 
     salaries: ArrayLike = SALARIES
@@ -154,6 +173,7 @@ class JobMarket(Career):
     years: int = 40
     start: Start = "unemployed"
     reward_unit: str = "top_salary"
+    layoff: float = 0.0
 
     def prepare(self) -> None:
         pay, matrix = checks.floats("salaries", self.salaries), checks.floats("quit_matrix", self.quit_matrix)
@@ -164,4 +184,5 @@ class JobMarket(Career):
             raise ValueError(f"quit_matrix must have shape {pay.shape * 2} for these salaries, not {matrix.shape}")
         names = checks.names("jobs", job_names(len(pay)) if self.jobs is None else self.jobs, len(pay))
         matrix = checks.distributions(matrix, lambda job: f'quit_matrix row {job} ("{names[job]}")')
-        self.work_in(job_markets(pay[None], matrix[None], names, self.years, self.start, self.reward_unit)[0])
+        markets = job_markets(pay[None], matrix[None], names, self.years, self.start, self.reward_unit, self.layoff)
+        self.work_in(markets[0])

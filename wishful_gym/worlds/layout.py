@@ -167,8 +167,8 @@ class Layout:
         for name, shape in self.feedback:
             entries = self.feedback_entries[name]
             values = feedback[..., entries.start : entries.stop].reshape(*feedback.shape[:-1], *shape).copy()
-            info[name], info[f"{name}_mask"] = values, (is_revealed := values == values)
-            values[~is_revealed] = 0.0
+            info[f"{name}_mask"] = is_revealed = values == values
+            info[name] = np.where(is_revealed, values, 0.0)
         return info
 
     def feedback_in(self, info: Info) -> Floats:

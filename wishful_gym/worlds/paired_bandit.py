@@ -76,7 +76,7 @@ class PairedBandit(Task):
         first, other = rng.integers(self.actions), rng.integers(self.actions - 1)
         second = other + (other >= first)
         for arm in range(self.actions):
-            self.offered[arm] = arm in (first, second)
+            self.offered[arm] = (arm == first) | (arm == second)
 
     def oracle_reward(self) -> float:
         return float(np.mean([max(pair) for pair in combinations(self.chances, 2)]))

@@ -5,6 +5,7 @@ import numpy as np
 from wishful_gym import checks
 from wishful_gym.checks import Floats
 from wishful_gym.mdp.model import MDP, Start
+from wishful_gym.mdp.random_mdps import dirichlet
 from wishful_gym.worlds.job_market import JOBS, QUIT_MATRIX, Career, job_markets, job_names
 
 MEAN_SALARY = 100_000
@@ -22,6 +23,8 @@ def sample_job_markets(
     years: int = 40,
     start: Start = "unemployed",
     reward_unit: str = "top_salary",
+    layoff: float = 0.0,
+    dead_ends: float = 0.0,
     seed: int = 0,
 ) -> MDP:
     """Return a batch of `count` job markets, with the keywords of `SampledJobMarket-v0`.
@@ -34,13 +37,17 @@ def sample_job_markets(
     salaries = np.sort(_salaries(streams[0], salary_distribution, pareto_shape, (count, jobs)))
     sort_transitions = checks.flag("sort_transitions", sort_transitions)
     if alpha is not None:
-        matrices = _dirichlet(streams[1:], checks.number("alpha", alpha, 1e-100), (count, jobs, jobs))
+        matrices = dirichlet(streams[1:], checks.number("alpha", alpha, 1e-100), (count, jobs, jobs))
         matrices = -np.sort(-matrices) if sort_transitions else matrices
     elif jobs == len(JOBS) and sort_transitions:
         matrices = np.array([QUIT_MATRIX])
     else:
         raise ValueError("jobs and sort_transitions shape a sampled quit matrix, so they need an alpha")
-    return job_markets(salaries, matrices, job_names(jobs), years, start, reward_unit)
+    if checks.number("dead_ends", dead_ends, -50, 50):
+        ranks = np.linspace(-1, 1, jobs)
+        matrices = matrices * np.exp(-dead_ends * np.outer(ranks, ranks))
+        matrices /= matrices.sum(axis=-1, keepdims=True)
+    return job_markets(salaries, matrices, job_names(jobs), years, start, reward_unit, layoff)
 
 
 def check_size(count: int, jobs: int) -> None:
@@ -57,14 +64,6 @@ def _salaries(stream: np.random.Generator, distribution: str, shape: float, size
     if distribution == "uniform":
         return stream.uniform(0, 2 * MEAN_SALARY, size)
     return MEAN_SALARY * (shape - 1) / shape * (1 + stream.pareto(shape, size))
-
-
-def _dirichlet(streams: list[np.random.Generator], alpha: float, size: tuple[int, int, int]) -> Floats:
-    """Draw rows in logs. NumPy's own rounds small entries to 0, and a strong bias can make them matter."""
-    # Gamma(alpha) is Gamma(alpha + 1) * Uniform ** (1 / alpha).
-    logs = np.log(streams[0].standard_gamma(alpha + 1, size)) - streams[1].standard_exponential(size) / alpha
-    weights = np.exp(logs - logs.max(axis=-1, keepdims=True))
-    return np.asarray(weights / weights.sum(axis=-1, keepdims=True))
 
 
 class SampledJobMarket(Career):
@@ -86,7 +85,9 @@ class SampledJobMarket(Career):
     - `sort_transitions`: sort each drawn row so that better-paid jobs are rarer.
     - `jobs`: how many there are.
     - `market_seed`: which market is drawn.
-    - `years`, `start`, `reward_unit`: as in `JobMarket-v0`.
+    - `dead_ends`: each chance of moving from job i to j is multiplied by exp(-dead_ends * z_i * z_j), where z is a
+      job's rank by salary from -1 to 1. Above 0, good jobs lead down and poor ones up. Below 0, success breeds success.
+    - `years`, `start`, `reward_unit`, `layoff`: as in `JobMarket-v0`.
     """
 
     salary_distribution: str = "exponential"
@@ -98,13 +99,14 @@ class SampledJobMarket(Career):
     years: int = 40
     start: Start = "unemployed"
     reward_unit: str = "top_salary"
+    layoff: float = 0.0
+    dead_ends: float = 0.0
 
     def prepare(self) -> None:
         self.work_in(self.sample(1)[0])
 
     def sample(self, count: int) -> MDP:
         """Return a batch of markets that begins with this one."""
-        keywords = self.parameters()
+        keywords = self.own_parameters()
         seed = checks.whole("market_seed", keywords.pop("market_seed"))
-        del keywords["last_step"], keywords["flat"]  # which shape only the observation
         return sample_job_markets(count, **keywords, seed=seed)

@@ -8,7 +8,7 @@ import numpy as np
 
 from wishful_gym.checks import Floats, fits_in_memory
 from wishful_gym.compiled import Stream, is_our_code
-from wishful_gym.fields import constant, metric
+from wishful_gym.fields import constant, metric, table
 from wishful_gym.mdp.model import MDP
 from wishful_gym.worlds.task import Task
 
@@ -30,39 +30,42 @@ class TableTask(Task):
     ends: Any = constant()
     amounts: Any = constant()
     amount: Floats = metric()
+    drawn: Floats = table("drawn_size")
+    draws_members = False
+    """Whether each episode is in a member of the batch that is drawn at random, and hidden."""
 
     def follow(self, mdp: MDP, *, clocked: bool = True, metrics: dict[str, Floats] | None = None) -> None:
         """Take on the MDP's rules. `metrics` may name one amount for `info`, of shape (states, actions)."""
         self.mdp, self.states, self.actions, self.steps, self.clocked = mdp, mdp.states, mdp.actions, mdp.steps, clocked
         self.state_names, self.action_names = mdp.state_names, mdp.action_names
         self._metric_names = list(metrics or ())
+        self.members, self.drawn_size = mdp.outcomes.models, int(self.draws_members)
 
-        table, openers = mdp.outcomes, np.flatnonzero(mdp.start)
-        count, models = len(table.successors) + len(openers), table.models
+        listed, openers = mdp.outcomes, np.flatnonzero(mdp.start)
+        count, models = len(listed.successors) + len(openers), listed.models
         fits_in_memory(f"sampling from {mdp}", 128 * count * models)
-        starts = np.append(table.starts, count)
+        starts = np.append(listed.starts, count)
         opening = np.tile(mdp.start[openers, None], models)
-        cumulative = _cumulative(np.concatenate([table.probabilities, opening]), starts)
-        successors = np.tile(np.append(table.successors, openers)[:, None], models)
-        amounts = next(iter(metrics.values())).ravel()[table.rows, None] if metrics else table.outcome_rewards
+        cumulative = _cumulative(np.concatenate([listed.probabilities, opening]), starts)
+        successors = np.tile(np.append(listed.successors, openers)[:, None], models)
+        amounts = next(iter(metrics.values())).ravel()[listed.rows, None] if metrics else listed.outcome_rewards
 
         self.rows = len(starts) - 1
         self.slices = 1 << int(np.log2(max(2**12, 2 * cumulative.size) / (self.rows * models) + 1))
         self.guide = _flat("I", _guide(cumulative, starts, self.slices))
         self.cumulative, self.successors = _flat("d", cumulative.T), _flat("I", successors.T)
         self.ends = _flat("B", mdp.terminal[successors].T)
-        self.rewards = _flat("d", np.concatenate([table.outcome_rewards, 0 * opening]).T)
+        self.rewards = _flat("d", np.concatenate([listed.outcome_rewards, 0 * opening]).T)
         self.amounts = _flat("d", np.concatenate([amounts, 0 * opening]).T) if metrics else self.rewards
 
     def begin(self, rng: Stream) -> int:
+        if self.draws_members:
+            self.drawn[0] = rng.integers(self.members)
         return TableTask.move(self, self.states, 0, rng)[0]
 
     def move(self, state: int, action: int, rng: Stream) -> tuple[int, float, bool]:
-        """Take the row's first outcome whose cumulative probability exceeds a chance."""
-        row, chance = self.batch_member * self.rows + state * self.actions + action, rng.random()
-        outcome = self.guide[row * self.slices + int(chance * self.slices)]
-        while self.cumulative[outcome] <= chance:
-            outcome += 1
+        member = int(self.drawn[0]) if self.draws_members else self.batch_member
+        outcome = outcome_of(self, member, state, action, rng.random())
         self.amount[0] = self.amounts[outcome]
         return self.successors[outcome], self.rewards[outcome], self.ends[outcome]
 
@@ -75,14 +78,23 @@ class TableTask(Task):
     def moves_by_table(self) -> bool:
         return is_our_code(self.move)
 
-    def as_mdp(self) -> MDP:
-        return self.mdp
+    def as_mdp(self) -> MDP | None:
+        return None if self.draws_members else self.mdp
 
     @property
     def metric_entries(self) -> dict[str, int]:
         entries = super().metric_entries
         amount = entries.pop("amount")
         return dict.fromkeys(self._metric_names, amount) | entries
+
+
+def outcome_of(sampler: Any, member: int, state: int, action: int, chance: float) -> Any:
+    """Return the row's first outcome whose cumulative probability exceeds a chance."""
+    row = member * sampler.rows + state * sampler.actions + action
+    outcome = sampler.guide[row * sampler.slices + int(chance * sampler.slices)]
+    while sampler.cumulative[outcome] <= chance:
+        outcome += 1
+    return outcome
 
 
 class RememberedSteps(dict[int, tuple[list[float], list[Any]]]):

@@ -1,7 +1,9 @@
 """Any MDP as a world."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
+
+import numpy as np
 
 from wishful_gym.mdp.model import MDP
 from wishful_gym.worlds.table import TableTask
@@ -33,7 +35,8 @@ class Tabular(TableTask):
     Terminated in a terminal state, or after the MDP's `steps`.
 
     ## Arguments
-    - `mdp`: an `MDP`, or its constructor's keywords as a dict. By default, a river of four states.
+    - `mdp`: an `MDP`, or its constructor's keywords as a dict. By default, a river of four states. With a batch,
+      each episode is in one member, which is drawn evenly and hidden.
     """
 
     mdp: MDP | Mapping[str, Any] | None = None  # type: ignore[assignment]
@@ -42,6 +45,17 @@ class Tabular(TableTask):
         mdp = MDP.from_dict(self.mdp) if isinstance(self.mdp, Mapping) else self.mdp
         if not isinstance(mdp, MDP | None):
             raise TypeError(f"mdp must be an MDP, not a {type(mdp).__name__}; see MDP.from_env")
-        if mdp and mdp.outcomes.models > 1:
-            raise ValueError("an env needs one world; take one of a batch by index")
+        self.draws_members = bool(mdp and mdp.outcomes.models > 1)
         self.follow(mdp or river())
+        if mdp and self.draws_members:
+            self.reward_range = (mdp.reward_bounds[0].min(), mdp.reward_bounds[1].max())
+            self.why_no_mdp = "each episode is in another MDP of the batch; to score a planner, pass the batch itself"
+
+    def known_rules(self) -> MDP | None:
+        mdp = cast(MDP, self.mdp)
+        return mdp[0] if self.draws_members and (mdp.rewards == mdp.rewards[0]).all() else None
+
+    def oracle_reward(self) -> float:
+        from wishful_gym.mdp.induction import solve
+
+        return float(np.mean(solve(cast(MDP, self.mdp)).start_value)) / self.steps

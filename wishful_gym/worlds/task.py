@@ -96,6 +96,10 @@ class Task(Declared):
         """
         return None
 
+    def known_rules(self) -> MDP | None:
+        """Return an MDP whose rewards and staying action hold in every episode, though the other transitions do not."""
+        return None
+
     def oracle_reward(self) -> float | None:
         """Return the mean reward of a step for one who sees the hidden state, if no MDP gives the ceiling."""
         return None
@@ -213,6 +217,10 @@ class Task(Declared):
         """Where each metric lies in `every_array`, by its name in `info`."""
         return {name: self.array_views[name].start for name, _ in self._shapes("metric")}
 
+    def own_parameters(self) -> dict[str, Any]:
+        """Return the keywords without those that every task has."""
+        return {name: value for name, value in self.parameters().items() if name not in fields.parameters_of(Task)}
+
     def state_label(self, state: int) -> str:
         return self.state_names[state] if len(self.state_names) else f"state {state}"
 
@@ -269,5 +277,8 @@ def _note(previous_step: Any, action: int, reward: float) -> None:
 
 
 def _check_offer(method: str, offered: Any) -> None:
-    if offered is not None and not offered.any():
+    if offered is not None:
+        for action in range(len(offered)):
+            if offered[action]:
+                return
         complain(method, NO_OFFER, offered.copy())

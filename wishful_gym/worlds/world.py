@@ -51,6 +51,11 @@ class World(checks.Immutable):
             raise ValueError(f"no exact model: {self.reason}")
         return mdp if self.layout.steps in (None, mdp.steps) else mdp.lasting(self.layout.steps or 1)
 
+    def known_rules(self) -> MDP:
+        """Return an MDP with the world's rewards, for one who has to learn its transitions."""
+        known = self.task.known_rules() if self.has_task and not self.has_mdp else None
+        return known.lasting(self.layout.steps or 1) if known else self.mdp
+
     def revealed(self) -> tuple[MDP, Ints]:
         """Return the MDP of all that matters, hidden or not, and the state that is seen in each of its states."""
         return self.mdp, np.arange(self.layout.states)
