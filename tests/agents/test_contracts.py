@@ -37,7 +37,8 @@ def agent(pair, env):
 
 
 def test_every_agent_is_tried():
-    assert {kind for kind, _ in PAIRS} == set(AGENTS.values())
+    searchers = {wg.agents.SparseSampling, wg.agents.TreeSearch}  # whose probabilities are those of one search
+    assert {kind for kind, _ in PAIRS} == set(AGENTS.values()) - searchers
 
 
 def test_acts_by_its_probabilities(agent, env):

@@ -213,3 +213,9 @@ def test_an_infinite_temperature_keeps_to_the_offer():
     assert agents.QLearning(env, temperature=math.inf).action_probabilities(seen).tolist() == list(
         info["action_mask"] / 2
     )
+
+
+def test_a_rule_with_many_discrete_rewards_is_saved_whole(tmp_path):
+    agent = agents.RandomAction(gym.make("SampledJobMarket-v0", jobs=130, alpha=1))
+    agent.save(tmp_path / "agent")
+    assert agents.Agent.load(tmp_path / "agent").outcomes == agent.outcomes == 260

@@ -12,7 +12,10 @@ from wishful_gym.agents.learners.prospect_valence import ProspectValence
 from wishful_gym.agents.learners.q_learning import QLearning
 from wishful_gym.agents.learners.two_step_hybrid import TwoStepHybrid
 from wishful_gym.agents.planners.base import BasePlanner
+from wishful_gym.agents.planners.model_learner import ModelLearner
 from wishful_gym.agents.planners.planner import Planner
+from wishful_gym.agents.planners.sparse_sampling import SparseSampling
+from wishful_gym.agents.planners.tree_search import TreeSearch
 from wishful_gym.agents.policies import FixedPolicy, UniformRandom
 from wishful_gym.fields import constant, feature, feedback, metric, option, parameter, table
 
@@ -27,6 +30,7 @@ __all__ = [
     "KalmanFilter",
     "Learner",
     "MaxExpectedUtility",
+    "ModelLearner",
     "Pavlovian",
     "Planner",
     "ProspectTheory",
@@ -35,7 +39,9 @@ __all__ = [
     "RandomAction",
     "RandomUtility",
     "SampledUtility",
+    "SparseSampling",
     "ThompsonSampling",
+    "TreeSearch",
     "TwoStepHybrid",
     "UniformRandom",
     "constant",

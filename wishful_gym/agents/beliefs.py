@@ -46,10 +46,11 @@ def with_beliefs(truth: MDP, beliefs: Any) -> MDP:
     if not is_sparse(beliefs):
         beliefs = checks.floats("beliefs", beliefs)
         if beliefs.shape == (states, states):
-            if (table.successors != table.rows // actions)[table.rows % actions < actions - 1].any():
+            moves = (table.successors != table.rows // actions) & (table.rows % actions != truth.staying_action)
+            if moves[table.rows % actions < actions - 1].any():
                 raise ValueError(f"beliefs must cover every action here, with shape {(states, actions, states)}")
-            held = np.repeat(np.eye(states)[:, None], actions - 1, axis=1)
-            beliefs = np.concatenate([held, beliefs[:, None]], axis=1)
+            quit_matrix, beliefs = beliefs, np.array(truth.transitions)
+            beliefs[..., -1, :] = quit_matrix
         if beliefs.shape not in ((states, actions, states), (*truth.batch_shape, states, actions, states)):
             shapes = f"{(states, states)} or {(states, actions, states)}"
             raise ValueError(f"beliefs must be a name, an MDP, or of shape {shapes}, not {beliefs.shape}")

@@ -106,10 +106,21 @@ class Learner(Agent):
         """Whether `fit` should refuse trials that do not say where each choice led."""
         return False
 
+    @property
+    def step_cost(self) -> float:
+        """Roughly how many simple operations a step takes, by which work is shared among the cores."""
+        return 2 * self.actions + 4 * len(self.every_array) // self.states
+
     def reseed(self, seed: int | None) -> None:
         super().reseed(seed)
         self._bits: list[int] = vars(self).get("_bits", [0])
         self.set_rng(int(np.random.SeedSequence(self.seed, spawn_key=[3]).generate_state(1, np.uint64)[0]))
+
+    def move_to(self, member: int) -> None:
+        """Live in this member of a batch."""
+        if member != self.batch_member:
+            vars(self).update(batch_member=member, _methods=stepping.Methods())
+            self._machinery = self._machinery | {"batch_member"}
 
     def set_rng(self, bits: int) -> None:
         self._bits[0] = bits

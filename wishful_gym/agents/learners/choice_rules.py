@@ -32,7 +32,7 @@ class ChoiceRule(Learner):
         reward_values: the rewards that can occur, if the world does not publish them.
         reward_range: the least and the greatest reward, if the world publishes neither that nor its rewards.
         levels: continuous rewards are rounded to this many even steps over their range. Rewards count as continuous
-            if only their range is known, or if a world with no MDP has more than 256 of them.
+            if only their range is known, or if a world with no MDP has more than 256 of them. 0 never rounds.
         slip: the chance of taking one of the other actions instead.
     """
 
@@ -40,7 +40,7 @@ class ChoiceRule(Learner):
     prior: float = parameter(0.1, 0, 1e12, fit_range=(0.001, 100), scale="log")
     reward_values: ArrayLike | None = None
     reward_range: Sequence[float] | None = None
-    levels: int = parameter(21, 2, 10_000, whole=True, fit_range=(2, 50), free=False)
+    levels: int = parameter(21, 0, 10_000, whole=True, fit_range=(2, 50), free=False)
 
     kind: int = constant()
     outcomes: int = constant()
@@ -70,11 +70,17 @@ class ChoiceRule(Learner):
         self.outcomes = len(self.payoffs)
 
     def continuous_range(self) -> Floats | None:
+        if self.levels < 2:
+            return None
         if self.reward_range is not None:
             return checks.interval("reward_range", self.reward_range)
         known = self.world.reward_values
-        is_discrete = known is not None and (len(known) <= MOST_DISCRETE or self.world.has_mdp)
-        return None if is_discrete else self.world.reward_range
+        if known is not None and len(known) <= MOST_DISCRETE:
+            return None
+        if known is not None and self.world.has_mdp:
+            self.mdp = self.world.mdp  # so that it is saved, and a loaded agent decides alike
+            return None
+        return self.world.reward_range
 
     def begin(self) -> None:
         for outcome in range(self.outcomes):

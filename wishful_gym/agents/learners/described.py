@@ -66,13 +66,16 @@ class SampledUtility(Learner):
     low: Floats = feature("actions")
     chance: Floats = feature("actions")
     odds: Floats = table("actions", "counts")  # of drawing each number of high outcomes
+    scale: Floats = table(1)  # of the largest amount
     ties: Floats = table("actions")  # the chance that so many rivals tie, and the others fall short
 
     def prepare(self) -> None:
         self.counts = self.samples + 1
 
     def probabilities(self, state: int, out: Floats) -> None:
+        self.scale[0] = 0.0
         for action in range(self.actions):
+            self.scale[0] = max(self.scale[0], abs(self.high[action]), abs(self.low[action]))
             fill_binomial(self.odds[action], checked(self.chance[action]))
         for action in range(self.actions):
             for highs in range(self.counts):
@@ -98,15 +101,12 @@ class SampledUtility(Learner):
 
     def standing(self, rival: int, total: float) -> tuple[float, float]:
         """Return the chances that a rival's draws sum to less than this total, and to the same."""
-        below, level, scale = 0.0, 0.0, 0.0
-        for action in range(self.actions):
-            scale = max(scale, abs(self.high[action]), abs(self.low[action]))
+        below, level = 0.0, 0.0
+        tolerance = TIE_TOLERANCE * self.samples * self.scale[0]
         for highs in range(self.counts):
             gap = self.total(rival, highs) - total
-            if abs(gap) <= TIE_TOLERANCE * self.samples * scale:
-                level += self.odds[rival, highs]
-            elif gap < 0:
-                below += self.odds[rival, highs]
+            level += self.odds[rival, highs] * (abs(gap) <= tolerance)
+            below += self.odds[rival, highs] * (gap < -tolerance)
         return below, level
 
 

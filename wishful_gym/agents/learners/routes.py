@@ -25,7 +25,7 @@ def to_learner(learner: Declared, role: str, layout: Layout) -> Ints | None:
     for name, array in fields.arrays_of(type(learner)).items():
         view, asks = learner.array_views[name], f"{type(learner).__name__}.{name} asks for the {role} {name!r}"
         needs_no_source = name == "offered" or (name == "steps_left" and counts_steps(learner, layout))
-        if array.role != role or (needs_no_source and name not in shapes):
+        if array.role != role or view.start == view.stop or (needs_no_source and name not in shapes):
             continue
         if name not in shapes:
             raise ValueError(f"{asks}, which the world lacks. It has: {', '.join(shapes) or 'none'}")

@@ -11,6 +11,7 @@ from typing import Any
 from wishful_gym import compiled
 from wishful_gym.checks import Floats
 from wishful_gym.compiled import Lanes, copy_in, unowned
+from wishful_gym.compiled.objects import BITS
 
 
 def final_probabilities(learners: Lanes, state: int, out: Floats) -> None:
@@ -54,4 +55,16 @@ def _kernel(name: str, learner: Any) -> Callable[..., Any] | None:
     if not packed.copy_in.is_ours:
         return None
     kernel = compiled.kernel(globals()[name], copy_in=packed.copy_in)
-    return None if kernel.is_disabled else functools.partial(kernel, packed.lanes(learner.every_array[None]))
+    if kernel.is_disabled:
+        return None
+    lanes = packed.lanes(learner.every_array[None])
+    call = functools.partial(kernel, lanes)
+    return functools.partial(_with_own_luck, call, lanes[BITS], learner.rng.bits) if packed.draws else call
+
+
+def _with_own_luck(call: Callable[..., Any], lane_bits: Any, own_bits: list[int], *arguments: Any) -> Any:
+    """Let a kernel draw from where the learner's `rng` stands, and leave that where the kernel stopped."""
+    lane_bits[0] = own_bits[0]
+    result = call(*arguments)
+    own_bits[0] = int(lane_bits[0])
+    return result

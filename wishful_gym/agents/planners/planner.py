@@ -7,10 +7,10 @@ from numpy.typing import ArrayLike
 
 from wishful_gym import checks
 from wishful_gym.agents.planners.base import BasePlanner
+from wishful_gym.agents.planners.leaves import leaf_values
 from wishful_gym.checks import Floats
 from wishful_gym.fields import option, parameter
 from wishful_gym.mdp.induction import best_actions, induct
-from wishful_gym.mdp.model import MDP
 from wishful_gym.mdp.policy import Policy
 
 MAX_BACKUPS = 1e12  # about a quarter of an hour
@@ -55,6 +55,13 @@ class Planner(BasePlanner):
             choices, rule_at_time.astype(np.uint32), self.actions, self.slip, batched=bool(self.mdp.batch_shape)
         )
 
+    @property
+    def cost(self) -> float:
+        """The transitions that its plans weigh, for each decision of an episode."""
+        transitions = np.count_nonzero(self.mdp.outcomes.probabilities) / self.mdp.outcomes.models
+        depths = np.minimum(self.horizon or self.mdp.steps, np.arange(self.mdp.steps) + 1)
+        return float(transitions * (depths.mean() if self.replan == "receding" else 1))
+
     def action_values(self) -> Floats:
         """Return what the agent takes each action to be worth: (steps, states, actions) after any batch axis."""
         values, rule_at_time = self._plan(keep_action_values=True)
@@ -74,7 +81,7 @@ class Planner(BasePlanner):
             found = induct(mdp, steps, leaf=leaf, keep_action_values=keep_action_values, **options)
             return found.action_values if keep_action_values else found.actions
 
-        leaf = self._leaf()
+        leaf = leaf_values(mdp, self.leaf, self.discount)
         if not callable(leaf):  # then the last steps of the longest plan are every shorter plan
             return plan(horizon, leaf), horizon - (ends - times)
 
@@ -83,39 +90,10 @@ class Planner(BasePlanner):
             raise ValueError(
                 f"{len(firsts):,} plans of {horizon:,} steps are over the limit of {MAX_BACKUPS:g} backups"
             )
-        page_size = mdp.states * mdp.outcomes.models * (32 * mdp.actions if keep_action_values else 8)
-        checks.fits_in_memory(f"a plan for each step of {mdp}", mdp.steps * page_size)
+        rule_size = mdp.states * mdp.outcomes.models * (32 * mdp.actions if keep_action_values else 8)
+        checks.fits_in_memory(f"a plan for each step of {mdp}", mdp.steps * rule_size)
         rules = [
             plan(int(end - first), leaf(int(end)))[:count].copy()
             for end, first, count in zip(distinct_ends, firsts, counts, strict=True)
         ]
         return np.concatenate(rules), times
-
-    def _leaf(self) -> Any:
-        """Return the value of the state where a plan ends, as a function of the time if it depends on it."""
-        mdp, discount = self.mdp, self.discount
-        if self.leaf is None:
-            return None
-        if isinstance(self.leaf, str):
-            checks.one_of("leaf", self.leaf, ["stay"])
-            pay = _pay_for_staying(mdp)
-            lasting = np.concatenate([[0], np.cumsum(discount ** np.arange(mdp.steps))])
-            return lambda end: pay * lasting[mdp.steps - end]
-        given = checks.floats("leaf", self.leaf)
-        if given.shape == (mdp.states,):
-            return given[:, None]
-        if given.shape == (mdp.steps + 1, mdp.states):
-            return lambda end: given[end, :, None]
-        raise ValueError(f"leaf must have shape ({mdp.states},) or {(mdp.steps + 1, mdp.states)}, not {given.shape}")
-
-
-def _pay_for_staying(mdp: MDP) -> Floats:
-    """Return the reward of the best action that surely holds each state, shape (states, models)."""
-    table = mdp.outcomes
-    leaves = (table.successors != table.rows // mdp.actions)[:, None] & (table.probabilities > 0)
-    pay = np.where(table.by_row(np.logical_or, leaves), -np.inf, table.expected_rewards)
-    best = np.asarray(pay.reshape(mdp.states, mdp.actions, -1).max(axis=1))
-    if np.isinf(best).any():
-        state = mdp.state_label(np.argwhere(np.isinf(best))[0, 0])
-        raise ValueError(f'leaf="stay" needs an action that surely holds each state, and {state} has none')
-    return best

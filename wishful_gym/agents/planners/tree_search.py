@@ -1,0 +1,118 @@
+"""Monte Carlo tree search by UCT, after Kocsis & Szepesvári (2006)."""
+
+import math
+
+from wishful_gym.agents.planners.searcher import Searcher, beats
+from wishful_gym.checks import Floats
+from wishful_gym.fields import constant, parameter, table
+
+STATE, VISITS, SIBLING = range(3)  # of a node; the root is node 0, so 0 also means that there is none
+TRIES, MEAN, FIRST_CHILD = range(3)  # of each of its actions
+NODE, ACTION, REWARD = range(3)  # of each step of a descent
+
+
+class TreeSearch(Searcher):
+    """Grows a tree by one node in each simulation, and goes on from there at random (Kocsis & Szepesvári, 2006).
+
+    At a node it takes the lowest untried action, or else the highest mean + `exploration` * the range of rewards *
+    the steps still to go * sqrt(ln N / n). In the end it takes the root's tried action with the highest mean.
+
+    Args:
+        simulations: how many times it descends from the root.
+        horizon: how many steps each simulation lasts.
+        exploration: the weight of the bonus for doubt.
+    """
+
+    horizon = 5
+    simulations: int = parameter(32, 1, whole=True)
+    exploration: float = parameter(1.0, 0)
+
+    spreads: Floats = constant()
+    nodes: Floats = table("most_nodes", 3)
+    edges: Floats = table("most_nodes", "actions", 3)
+    path: Floats = table("depth", 3)
+
+    def prepare(self) -> None:
+        super().prepare()
+        lowest, highest = self.believed.reward_bounds
+        self.spreads, self.most_nodes = highest - lowest, self.simulations + 1
+
+    def most_cost(self, depth: int) -> float:
+        return 1.0 * self.simulations * depth
+
+    @property
+    def step_cost(self) -> float:
+        return 3 * super().step_cost
+
+    def search(self, state: int, depth: int, end: int) -> tuple[int, int]:
+        self.clear(0, state)
+        size, cost = 1, 0
+        for _ in range(self.simulations):
+            node, here, length, ended, is_in_tree = 0, state, 0, False, True
+            while is_in_tree and not ended and length < depth:
+                action = self.select(node, depth - length)
+                here, reward, ended = self.imagine(here, action)
+                self.path[length, NODE], self.path[length, ACTION], self.path[length, REWARD] = node, action, reward
+                length += 1
+                child = self.child(node, action, here)
+                if not child:
+                    self.attach(size, node, action, here)
+                    size, is_in_tree = size + 1, False
+                node = child
+            value, rolled = (0.0, 0) if ended else self.roll_out(here, depth - length, end)
+            self.back_up(length, value)
+            cost += length + rolled
+
+        chosen = 0
+        for action in range(1, self.actions):
+            if self.edges[0, action, TRIES] and beats(self.edges[0, action, MEAN], self.edges[0, chosen, MEAN]):
+                chosen = action
+        return chosen, cost
+
+    def select(self, node: int, steps_to_go: int) -> int:
+        visits = self.nodes[node, VISITS]
+        if visits < self.actions:  # the untried ones are taken in order
+            return int(visits)
+        scale, doubt = self.exploration * self.spreads[self.member()] * steps_to_go, math.log(visits)
+        chosen, best = 0, 0.0
+        for action in range(self.actions):
+            score = self.edges[node, action, MEAN] + scale * math.sqrt(doubt / self.edges[node, action, TRIES])
+            if action == 0 or beats(score, best):
+                chosen, best = action, score
+        return chosen
+
+    def roll_out(self, state: int, steps: int, end: int) -> tuple[float, int]:
+        """Return what random actions earn from here, the leaf included, and how many steps they took."""
+        total, weight = 0.0, 1.0
+        for step in range(steps):
+            state, reward, ended = self.imagine(state, self.rng.integers(self.actions))
+            total, weight = total + weight * reward, weight * self.discount
+            if ended:
+                return total, step + 1
+        return total + weight * self.leaf_value(state, end), steps
+
+    def back_up(self, length: int, value: float) -> None:
+        for step in range(length - 1, -1, -1):
+            node, action = int(self.path[step, NODE]), int(self.path[step, ACTION])
+            value = self.path[step, REWARD] + self.discount * value
+            self.nodes[node, VISITS] += 1
+            edge = self.edges[node, action]
+            edge[TRIES] += 1
+            edge[MEAN] += (value - edge[MEAN]) / edge[TRIES]
+
+    def child(self, node: int, action: int, state: int) -> int:
+        child = int(self.edges[node, action, FIRST_CHILD])
+        while child and self.nodes[child, STATE] != state:
+            child = int(self.nodes[child, SIBLING])
+        return child
+
+    def attach(self, child: int, node: int, action: int, state: int) -> None:
+        self.clear(child, state)
+        self.nodes[child, SIBLING] = self.edges[node, action, FIRST_CHILD]
+        self.edges[node, action, FIRST_CHILD] = child
+
+    def clear(self, node: int, state: int) -> None:
+        self.nodes[node, STATE], self.nodes[node, VISITS] = state, 0.0
+        for action in range(self.actions):
+            edge = self.edges[node, action]
+            edge[TRIES], edge[MEAN], edge[FIRST_CHILD] = 0.0, 0.0, 0.0
