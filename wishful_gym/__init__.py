@@ -22,6 +22,7 @@ WORLDS = {
     "GoNoGo-v0": "go_no_go:GoNoGo",
     "Gambles-v0": "gambles:Gambles",
     "PairedBandit-v0": "paired_bandit:PairedBandit",
+    "ChangingJobMarket-v0": "changing_job_market:ChangingJobMarket",
 }
 
 for _id, _place in WORLDS.items():
@@ -48,12 +49,14 @@ if TYPE_CHECKING:
     from wishful_gym.fitting.recovery import recover as recover
     from wishful_gym.mdp.induction import solve as solve
     from wishful_gym.mdp.model import MDP as MDP
+    from wishful_gym.mdp.random_mdps import sample_mdps as sample_mdps
     from wishful_gym.output import plots as plots
     from wishful_gym.output.episode_logs import LogEpisodes as LogEpisodes
     from wishful_gym.papers.reproduce import reproduce as reproduce
     from wishful_gym.simulation.exact import ceiling as ceiling
     from wishful_gym.simulation.exact import expected_return as expected_return
     from wishful_gym.simulation.sampled import simulate as simulate
+    from wishful_gym.simulation.searched import search_return as search_return
     from wishful_gym.sweeps.sweep import sweep as sweep
     from wishful_gym.trials.reading import read_trials as read_trials
     from wishful_gym.trials.signature import signature as signature
@@ -73,6 +76,8 @@ _HOMES = {
     "Curves": "worlds.curves",
     "signature": "trials.signature",
     "ceiling": "simulation.exact",
+    "sample_mdps": "mdp.random_mdps",
+    "search_return": "simulation.searched",
     "Bead": "worlds.timeline",
     "Past": "worlds.timeline",
     "Timeline": "worlds.timeline",

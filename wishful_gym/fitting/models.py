@@ -85,6 +85,8 @@ def parse_agents(agents: Agents) -> list[tuple[str, Any, dict[str, Any]]]:
     for agent in [agents] if isinstance(agents, str | type) else agents:
         name, own = parse_call(agent) if isinstance(agent, str) else (agent, {})
         kind = lookup.find_agent(name)
+        if reason := getattr(kind, "why_not_fitted", None):
+            raise ValueError(f"{kind.__name__} cannot be fitted: {reason}")
         if not hasattr(kind, "action_probabilities"):
             raise ValueError(f"{lookup.agent_name(kind)} has no action_probabilities, so it cannot be fitted")
         found.append((kind.__name__ + (agent[agent.index("(") :] if own and isinstance(agent, str) else ""), kind, own))

@@ -71,6 +71,35 @@ def lines(
     return figure
 
 
+def frontier(table: pd.DataFrame, y: str = "return", *, line: str | None = None, panel: str | None = None) -> Figure:
+    """Plot `y` against the column `cost`, with a staircase of the best that can be had within each cost.
+
+    There is a staircase for each value of `line`, and a panel for each value of `panel`.
+    Rows with no cost are left out.
+    """
+    for column in filter(None, ["cost", y, line, panel]):
+        checks.one_of("column", column, table.columns)
+    table = table[table["cost"] > 0].assign(row_number=lambda it: range(len(it)))
+    groups = _panels_of(table, panel, [y], ["row_number"])
+    figure, axes = panels(len(groups))
+    series = list(table[line].drop_duplicates()) if line else [None]
+    handles = {}
+    for one, (title, rows) in zip(axes, groups, strict=True):
+        for index, name in enumerate(series):
+            part = (rows[_equal(rows[line], name)] if line else rows).sort_values("cost")
+            if len(part):
+                look, costs = series_style(index), [*part["cost"], 1.5 * rows["cost"].max()]
+                one.errorbar(part["cost"], part[y], _margin(part, y), linestyle="", elinewidth=0.6, alpha=0.6, **look)
+                best = [*part[y].cummax(), part[y].max()]
+                (handles[plain(name)],) = one.step(costs, best, where="post", color=look["color"])
+        one.set(xscale="log", xlabel="cost of a decision", ylabel=plain(y))
+        one.tick_params(axis="x", which="minor", labelbottom=False)
+        one.set_title(plain(title), fontsize=10)
+    if line:
+        figure.legend(handles.values(), handles, title=plain(line), loc="outside lower center", ncols=6, frameon=False)
+    return figure
+
+
 def signature(table: pd.DataFrame) -> Figure:
     """Plot a table from `wg.signature`, with a panel for each of its sources."""
     x, y = table.columns[:2]

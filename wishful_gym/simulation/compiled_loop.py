@@ -17,6 +17,7 @@ from wishful_gym.worlds.world import World
 
 # Each step waits on the one before. Several runs take turns, one in each lane, so the processor has work meanwhile.
 MOST_LANES, MOST_FLOATS_IN_LANES = 64, 2048
+MOST_COST_IN_LANES = 1e8  # of one step in all of them, after which Ctrl-C is heard
 LIFE = np.dtype(
     [(name, "f8") for name in ("reward", "total", "on_offer")]
     + [(name, "i8") for name in ("state", "action", "moves", "length")]
@@ -184,7 +185,8 @@ class Loop:
         """
         job = self._job(key, summaries, record, steps or self.world.layout.steps or 0)
         floats = len(job.memory) + len(self.world.task.every_array)
-        lanes = max(1, min(MOST_LANES, MOST_FLOATS_IN_LANES // floats))
+        step_cost = self.learner.step_cost
+        lanes = max(1, min(MOST_LANES, MOST_FLOATS_IN_LANES // floats, int(MOST_COST_IN_LANES // step_cost)))
         learnt = np.empty_like(job.memory)
 
         def work(first: int, last: int) -> None:
@@ -193,7 +195,6 @@ class Loop:
             if last == len(summaries):
                 learnt[:] = room.learners[BLOCKS][(last - first - 1) % lanes]
 
-        step_cost = 2 * self.learner.actions + 4 * len(job.memory) // self.learner.states
         try:
             compiled.in_parallel(work, len(summaries), summaries.shape[1] * job.steps * step_cost + floats, job.stop)
         except MistakeError as mistake:

@@ -10,8 +10,10 @@ from wishful_gym import checks
 from wishful_gym.agents.base import Agent
 from wishful_gym.agents.bridge.sb3 import TrainedModel, is_model
 from wishful_gym.agents.bridge.tabulating import as_policy, tabulated, why_no_table
+from wishful_gym.agents.learners.base import Learner
 from wishful_gym.agents.learners.reactive import ReactivePolicy
 from wishful_gym.agents.planners.planner import Planner
+from wishful_gym.agents.planners.searcher import Searcher
 from wishful_gym.agents.policies import PolicyAgent
 from wishful_gym.checks import Floats, Ints
 from wishful_gym.mdp.model import MDP
@@ -33,6 +35,8 @@ def expected_return(agent: Any, env: Env | MDP | World, *, deterministic: bool =
     is_reactive = type(agent) is ReactivePolicy
     if not (can_be_scored_exactly(agent) or is_reactive or isinstance(agent, TrainedModel)):
         hint = ", or freeze it with agent.frozen()" if hasattr(agent, "frozen") else ""
+        if isinstance(agent, Searcher):
+            raise TypeError(f"{type(agent).__name__} searches at random, so use wg.search_return")
         raise TypeError(f"{type(agent).__name__} may learn, so it has no exact return: use wg.simulate{hint}")
     mdp, seen = world.revealed()
     if isinstance(agent, TrainedModel):
@@ -92,6 +96,8 @@ def meet(agent: Any, env: Env | MDP | World, deterministic: bool, vec_normalize:
         agent.world.layout.check_agrees_with(world.layout)
     if isinstance(agent, PolicyAgent) and (models := agent.policy.choices.shape[-1]) not in (1, world.models):
         raise ValueError(f"the agent was built for a batch of {models:,} MDPs, but here are {world.models:,}")
+    if isinstance(agent, Learner) and getattr(agent, "is_batch", False) and agent.world.models != world.models:
+        raise ValueError(f"the agent was built for a batch of {agent.world.models:,} MDPs, not of {world.models:,}")
     return agent, world
 
 

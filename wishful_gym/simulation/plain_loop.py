@@ -27,7 +27,7 @@ def run(agent: Any, account: Account) -> Any:
             with np.errstate(over="ignore"):
                 seed = int(luck.agent_bits(account.key, run))
             own = _copy_for_run(agent, memo, seed, is_newborn)
-            if isinstance(own, PolicyAgent):
+            if isinstance(own, PolicyAgent | Learner):
                 own.move_to(run % account.world.models)
             for episode in range(episodes):
                 _live(own, env, account, run, episode, takes_info)

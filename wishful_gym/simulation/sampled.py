@@ -8,6 +8,8 @@ import numpy as np
 
 from wishful_gym import checks, compiled
 from wishful_gym.agents.bridge.sb3 import TrainedModel, is_model, is_vec_env
+from wishful_gym.agents.planners.model_learner import ModelLearner
+from wishful_gym.agents.planners.searcher import Searcher
 from wishful_gym.checks import Floats
 from wishful_gym.mdp.model import MDP
 from wishful_gym.mdp.policy import Policy
@@ -57,7 +59,7 @@ def simulate(
     else:
         agent, world = meet(agent, env, deterministic, vec_normalize)
     runs = checks.whole("runs", (world.models if world.models > 1 else 1000) if runs is None else runs, 1)
-    _check_size(world, runs, checks.whole("episodes", episodes, 1), record)
+    _check_size(world, runs, checks.whole("episodes", episodes, 1), record, _imagined(agent))
 
     summaries, key = np.empty((runs, episodes), EPISODE), compiled.seed_key(seed)
     loop = compiled_loop_for(agent, world, key, episodes)
@@ -105,13 +107,18 @@ def _meet_in_vec_env(
     return trained, World(layout_of(envs, None), "a VecEnv publishes no table of its transitions")
 
 
-def _check_size(world: World, runs: int, episodes: int, record: bool) -> None:
+def _imagined(agent: Any) -> float:
+    """Return how many steps a learner that plans imagines for each that it takes."""
+    return agent.cost if isinstance(agent, Searcher | ModelLearner) else 0.0
+
+
+def _check_size(world: World, runs: int, episodes: int, record: bool, imagined: float) -> None:
     layout = world.layout
     if record and not (layout.steps and layout.shape and layout.actions):
         raise ValueError("record=True needs discrete observations and actions, and a time limit")
     size = 2 * EPISODE.itemsize + record * (layout.steps or 0) * 4 * (TRIAL.itemsize + 8 * layout.shown_count)
     checks.fits_in_memory(f"the results of {runs:,} runs of {episodes:,} episodes", runs * episodes * size)
-    if (total := runs * episodes * (layout.steps or 1)) > MAX_TOTAL_STEPS:
+    if (total := runs * episodes * (layout.steps or 1) * (1 + imagined)) > MAX_TOTAL_STEPS:
         raise ValueError(f"{total:.3g} steps are over the limit of {MAX_TOTAL_STEPS:g} for one simulation")
 
 
@@ -132,7 +139,7 @@ def _known_spread(agent: Any, loop: Loop | None, world: World, key: np.uint64, r
         return functools.partial(_exact_spread, world.mdp, agent.policy, runs, episodes)
     if loop is None or runs == 1:
         return None
-    steps = episodes * (world.layout.steps or 1) + len(loop.learner.every_array) // 100
+    steps = episodes * (world.layout.steps or 1) * int(1 + _imagined(agent) / 10) + len(loop.learner.every_array) // 100
     more = min(SPREAD_RUNS, SPREAD_STEPS // steps)
     if more <= 2 * runs:
         return None

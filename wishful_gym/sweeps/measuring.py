@@ -1,5 +1,7 @@
 """Measuring an agent that is ready: exactly if it can be, or else by simulation."""
 
+from typing import Any
+
 import numpy as np
 
 from wishful_gym.agents import Learner
@@ -9,6 +11,7 @@ from wishful_gym.output.logs import Log
 from wishful_gym.simulation.exact import can_be_scored_exactly, expected_return
 from wishful_gym.simulation.result import Result
 from wishful_gym.simulation.sampled import simulate
+from wishful_gym.simulation.searched import is_plain_searcher, search_return
 from wishful_gym.sweeps.cells import Cell
 from wishful_gym.sweeps.summary import Score
 from wishful_gym.sweeps.worlds import BuiltWorld
@@ -29,6 +32,9 @@ def measure(
 
     default_runs = world.models if world.models > 1 else DEFAULT_RUNS
     runs = (cell.runs or default_runs) * repeats
+    # A table costs as many searches as an episode for each state does, which a large MDP would not repay.
+    if is_plain_searcher(agent) and cell.method == "auto" and world.layout.states <= max(runs / 10, 100):
+        return _searched_score(agent, cell, built, runs, log), agent
     # The rule of a plain policy is all in `world`, which saves reading a toy-text table again.
     truth = world if is_fixed and world.has_task else env
     result = simulate(agent, truth, runs=runs, episodes=cell.episodes, seed=cell.seed, deterministic=deterministic)
@@ -41,6 +47,7 @@ def measure(
     if log.is_open:
         _log_lives(agent, result, cell.span, optimum, log)
     facts: dict[str, object] = {"method": "sampled", "optimum": optimum, "markets": world.models}
+    facts["cost"] = _cost(agent)
     if result.known_spread and world.models == 1 and not cell.agent.is_trained:
         facts["errors"] = _known_errors(result)
     return Score(samples, facts), result.last_agent
@@ -52,8 +59,24 @@ def _exact_score(agent: object, cell: Cell, built: BuiltWorld, log: Log) -> Scor
     last_step = cell.span or world.mdp.steps * cell.episodes
     for step in (0, last_step):  # a level line
         log.returns(float(returns.mean()), built.optimum(), step)
-    facts = {"method": "exact", "optimum": built.optimum(), "markets": world.models}
+    facts = {"method": "exact", "optimum": built.optimum(), "markets": world.models, "cost": _cost(agent)}
     return Score({"return": returns, "share": returns / world.most_return}, facts)
+
+
+def _searched_score(agent: Any, cell: Cell, built: BuiltWorld, runs: int, log: Log) -> Score:
+    world = built.world
+    repeats = max(1, runs // world.models) if world.models > 1 else max(10, runs // world.layout.states)
+    found = search_return(agent, world, repeats=repeats, seed=cell.seed)
+    for step in (0, cell.span or world.mdp.steps * cell.episodes):
+        log.returns(found.mean, built.optimum(), step)
+    facts = {"method": "searched", "optimum": built.optimum(), "markets": world.models, "cost": found.cost}
+    return Score({"return": found.samples, "share": found.samples / world.most_return}, facts)
+
+
+def _cost(agent: object) -> float | None:
+    """Return what a planner computes for a decision. Another agent's attribute of that name may mean anything."""
+    is_declared = isinstance(getattr(type(agent), "cost", None), property)
+    return float(agent.cost) if is_declared else None  # type: ignore[attr-defined]
 
 
 def _samples_of(result: Result) -> dict[str, Floats]:

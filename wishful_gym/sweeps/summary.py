@@ -13,7 +13,7 @@ from wishful_gym.sweeps.settings import Setting
 
 MEASURES = ("return", "share", "final_return", "deterministic_return", "information", "moving")
 WITH_INTERVAL = ("return", "gain")
-TAKEN = {"world", "agent", "method", "n", "optimum", "gap", "timesteps", "baseline", "samples"} | {
+TAKEN = {"world", "agent", "method", "n", "optimum", "gap", "cost", "timesteps", "baseline", "samples"} | {
     name + suffix for name in (*MEASURES, "gain", "share_gain") for suffix in ("", "_se", "_low", "_high")
 }
 
@@ -50,6 +50,8 @@ def measures(score: Score) -> dict[str, object]:
             row |= _columns(name, estimate)
     if (optimum := score.facts["optimum"]) is not None:
         row |= {"optimum": optimum, "gap": optimum - row["return"]}
+    if score.facts.get("cost") is not None:
+        row["cost"] = score.facts["cost"]
     if "timesteps" in score.facts:
         row["timesteps"] = score.facts["timesteps"]
     return row
