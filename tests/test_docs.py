@@ -18,7 +18,7 @@ from wishful_gym.cli import app
 PAGES = sorted(page for folder in (".", "docs", "agents", "examples") for page in (ROOT / folder).glob("*.md"))
 WRITERS = {ROOT / "agents/leaderboard.py", ROOT / "agents/train.py"}  # which rewrite files of the project
 SCRIPTS = sorted({*ROOT.glob("examples/*.py"), *ROOT.glob("agents/*.py")} - WRITERS)
-SHORT = {"recurrent": ["2048"], "train_ppo": ["40960"], "compare_in_tensorboard": ["4000"]}
+SHORT = {"recurrent": ["2048", "TwoStep-v0"], "train_ppo": ["40960"], "compare_in_tensorboard": ["4000"]}
 
 
 def blocks(page):

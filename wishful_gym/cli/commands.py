@@ -22,7 +22,9 @@ app = typer.Typer(
 
 @app.command(cls=Command)
 def reproduce(
-    paper: Annotated[str | None, typer.Argument(help="neumann2014 or belavkin2005. By default, both.")] = None,
+    paper: Annotated[
+        str | None, typer.Argument(help="neumann2014, belavkin2005 or followup. By default, the papers.")
+    ] = None,
     out: Out = None,
     seed: Seed = 0,
     quick: Annotated[bool, typer.Option("--quick", help="Use few samples, for a look in seconds.")] = False,
@@ -41,7 +43,11 @@ def reproduce(
         claims = reproduce(paper, out=out, seed=seed, quick=quick, progress=progress)
     if quick:
         print("This is a quick look with few samples, so small effects may be missed.")
-    reports.show_claims(claims)
+    if "finding" in claims:
+        for question, rows in claims.groupby("question", sort=False):
+            terminal.write("\n- ".join([f"\n{question}", *rows["finding"]]))
+    else:
+        reports.show_claims(claims)
     terminal.write(f"\nFigures and every comparison: {out / 'report.html'}")
 
 

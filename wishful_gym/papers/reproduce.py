@@ -14,9 +14,11 @@ from wishful_gym.output.logs import Log
 from wishful_gym.output.pages import write_page
 from wishful_gym.output.tables import write_csv
 from wishful_gym.papers.claims import Curves, Study
+from wishful_gym.papers.followup import study as followup
 from wishful_gym.storage import PathLike
 
 PAPERS = ("neumann2014", "belavkin2005")
+FOLLOWUP = "followup"
 
 
 def reproduce(
@@ -29,12 +31,17 @@ def reproduce(
 ) -> pd.DataFrame:
     """Reproduce "neumann2014", "belavkin2005" or both into `out`, and return a row for each claim.
 
+    "followup" runs our study of optimism on a budget instead, and returns a row for each finding.
     `quick` uses few samples, for a look in seconds. `progress` is called with the fraction done.
     The table's `attrs["summary"]` has, for each paper, the points with which the report opens.
     """
-    papers = PAPERS if paper is None else (checks.one_of("paper", paper.lower(), PAPERS),)
+    papers = PAPERS if paper is None else (checks.one_of("paper", paper.lower(), [*PAPERS, FOLLOWUP]),)
     seed = checks.whole("seed", seed, 0, 2**31 - 1)
     with folders.claim(out, "reproduction", {"papers": papers, "seed": seed, "quick": quick}) as folder:
+        if papers == (FOLLOWUP,):
+            found = followup.run(folder, seed, quick, progress)
+            progress(1.0)
+            return found
         written: list[tuple[Study, list[tuple[Path, str]]]] = []
         for name in papers:
             module = importlib.import_module(f"wishful_gym.papers.{name}.study")

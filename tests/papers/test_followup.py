@@ -1,0 +1,22 @@
+from types import SimpleNamespace
+
+import pandas as pd
+
+import wishful_gym as wg
+from wishful_gym.papers.followup.findings import effect
+
+
+def test_a_conclusion_follows_its_interval():
+    cases = {(0.1, 0.3): "gains", (-0.3, -0.1): "loses", (-0.1, 0.3): "makes no clear difference"}
+    for (low, high), words in cases.items():
+        assert effect(SimpleNamespace(gain=(low + high) / 2, gain_low=low, gain_high=high)).startswith(words)
+
+
+def test_the_quick_study_writes_what_it_found(tmp_path):
+    found = wg.reproduce("followup", out=tmp_path / "study", quick=True)
+    report = (tmp_path / "study/report.html").read_text(encoding="utf-8")
+    assert found["question"].nunique() == 7 and all(question in report for question in found["question"])
+    rows = pd.read_csv(tmp_path / "study/frontier.csv").set_index(["world", "planner", "horizon", "effort", "bias"])
+    assert abs(rows.loc[("the paper's market", "SparseSampling", 2, 1, 0), "share"] - 0.0494) < 0.002
+    shallow = rows.loc["sampled markets", "SparseSampling", 2, 1, 1]
+    assert shallow["gain_low"] < 0.06 < shallow["gain_high"] and shallow["gain_low"] > 0
