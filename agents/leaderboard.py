@@ -49,7 +49,7 @@ def best_memoryless(env):
 
 def learnt(agent, env):
     """Return a learner's mean return under each seed. In a career with a clock, it first gets many to learn from."""
-    if env.unwrapped.task.clocked:
+    if env.unwrapped.task.clocked and not isinstance(agent, wg.agents.ModelLearner):  # which forgets each career
         results = (wg.simulate(agent, env, runs=200, episodes=CAREERS, seed=seed) for seed in SEEDS)
         return [result.returns[:, -SCORED_CAREERS:].mean() for result in results]
     return [wg.simulate(agent, env, runs=1000, seed=seed).mean for seed in SEEDS]

@@ -1,7 +1,7 @@
-"""Train RecurrentPPO in two tasks that need memory, and plot its signature beside the standard model's.
+"""Train RecurrentPPO in three tasks that need memory, and plot its signature beside the standard model's.
 
 python agents/recurrent.py           # two minutes for each task; needs sb3-contrib
-python agents/recurrent.py 4096      # a glance: so many steps only
+python agents/recurrent.py 4096 TwoStep-v0   # a glance: so many steps, in one task
 """
 
 import sys
@@ -16,12 +16,12 @@ import wishful_gym as wg
 
 STEPS = int(sys.argv[1]) if len(sys.argv) > 1 else 3_000_000
 RUNS = min(500, STEPS // 500)
-TASKS = {"TwoStep-v0": {}, "RestlessBandit-v0": {"reward_unit": "top_payoff"}}
+TASKS = {"TwoStep-v0": {}, "RestlessBandit-v0": {"reward_unit": "top_payoff"}, "ChangingJobMarket-v0": {}}
 
 torch.set_num_threads(1)
 Path("results").mkdir(exist_ok=True)
-for env_id, unit in TASKS.items():
-    keywords = unit | {"last_step": True}
+for env_id in sys.argv[2:] or TASKS:
+    keywords = TASKS[env_id] | {"last_step": True}
     envs = wg.make_sb3_vec_env(env_id, 64, seed=0, **keywords)
     network = {"lstm_hidden_size": 48, "net_arch": [], "shared_lstm": True, "enable_critic_lstm": False}
     settings = {"n_steps": 32, "batch_size": 1024, "n_epochs": 3, "gamma": 0.9, "learning_rate": 0.003}

@@ -1,4 +1,4 @@
-"""Train the leaderboard's networks again, and store what they learnt. Name parts to train only those.
+"""Train the leaderboard's networks again, and store what they learnt. Name parts, or worlds, to train only those.
 
 python agents/train.py papers memory suite   # a quarter of an hour on two cores
 """
@@ -29,6 +29,7 @@ SUITE = {
     "Lottery-v0": {"lotteries": [[(1, 0.7), (0, 0.3)], [(1, 0.3), (0, 0.7)]], "steps": 200},
     "SampledJobMarket-v0": {},
     "Tabular-v0": {},
+    "ChangingJobMarket-v0": {},
 }
 SMALL_REWARDS = {"RestlessBandit-v0": {"reward_unit": "top_payoff"}, "Gambles-v0": {"reward_unit": "top_prize"}}
 
@@ -44,17 +45,18 @@ def into_the_zoo(worlds, algorithms):
     storage.write_archive(path, "zoo", {"worlds": kept})
 
 
-def suite():
+def suite(env_ids):
     """Store each training's score, since a network that reads real numbers has no table."""
 
-    scores = {}
-    for env_id, keywords in SUITE.items():
-        keywords = keywords | SMALL_REWARDS.get(env_id, {})
+    scores = json.loads((HERE / "ppo_scores.json").read_text())
+    for env_id in env_ids:
+        keywords = SUITE[env_id] | SMALL_REWARDS.get(env_id, {})
         low, high = anchors(env := gym.make(env_id, **keywords))
         is_clocked = env.unwrapped.task.clocked
         ppo = {"name": "PPO", **wg.zoo.settings("PPO", "TwoStep-v0"), "gamma": 1.0 if is_clocked else 0.9}
         world = {"id": env_id, **keywords, "last_step": not is_clocked}
-        runs = 500 if env.unwrapped.world.layout.features else 50_000  # with features, the network must be stepped
+        layout = env.unwrapped.world.layout
+        runs = (500 if layout.steps > 100 else 4000) if layout.features else 50_000  # features make scoring slow
         trained = wg.sweep(worlds=world, agents=ppo, seeds=SUITE_SEEDS, runs=runs, samples=True)
         scores[env_id] = ((trained["samples"][0]["return"] - low) / (high - low)).round(4).tolist()
     (HERE / "ppo_scores.json").write_text(json.dumps(scores, indent=1) + "\n")
@@ -73,7 +75,8 @@ def anchors(env):
 PARTS = {
     "papers": lambda: into_the_zoo(PAPERS, wg.zoo.ALGORITHMS),
     "memory": lambda: into_the_zoo(MEMORY, ["PPO"]),
-    "suite": suite,
+    "suite": lambda: suite(SUITE),
+    **{env_id: lambda env_id=env_id: suite([env_id]) for env_id in SUITE},
 }
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ RACES = (
     "learners",
     "own",
     "classic",
+    "search",
     "stepping",
     "models",
     "neumann",

@@ -11,6 +11,7 @@ from wishful_gym.fitting.fit import Fit
 from wishful_gym.fitting.recovery import Recovery
 from wishful_gym.mdp.induction import Solution
 from wishful_gym.simulation.result import Result
+from wishful_gym.simulation.searched import Searched
 from wishful_gym.trials.trials import Trials
 
 HEADING = "# API reference\n\nMade from the docstrings by `python docs/api.py`. `wg` is `import wishful_gym as wg`.\n"
@@ -29,6 +30,7 @@ MEMBERS = {
     Solution: ["policy"],
     Result: ["mean", "standard_error", "interval", "trials"],
     Trials: ["steps", "table", "summary"],
+    Searched: ["mean", "standard_error"],
     Fit: ["group", "trials"],
     Recovery: ["summary"],
 }
@@ -51,6 +53,8 @@ def prose(thing):
     text, _, arguments = inspect.getdoc(thing).partition("\n\nArgs:\n")
     if not arguments and isinstance(thing, type) and thing.__base__.__name__ in ("ChoiceRule", "Bandit"):
         arguments = inspect.getdoc(thing.__base__).partition("\n\nArgs:\n")[2]
+    if isinstance(thing, type) and thing.__base__.__name__ == "Searcher":
+        arguments += "\n" + inspect.getdoc(thing.__base__).partition("\n\nArgs:\n")[2]
     arguments = re.sub(r"(?m)^    (\w+):", r"- `\1`:", arguments).replace("\n        ", "\n  ")
     return re.sub(r"(?m)^## (.*)", r"**\1.**", text) + f"\n\n{arguments}" * bool(arguments)
 
@@ -85,14 +89,17 @@ def reference():
     functions = {name: thing for name, thing in functions.items() if thing not in drawing}
     functions |= {f"wg.zoo.{name}": getattr(wg.zoo, name) for name in ("load", "settings")}
     functions |= {
-        f"wg.plots.{name}": getattr(wg.plots, name) for name in ("lines", "heat_map", "policy", "beliefs", "signature")
+        f"wg.plots.{name}": getattr(wg.plots, name)
+        for name in ("lines", "heat_map", "policy", "beliefs", "signature", "frontier")
     }
     sections = {
         "Worlds": [entry(name, find_world(name)) for name in wg.WORLDS],
         "Functions": [entry(*pair) for pair in functions.items()],
         "`wishful_gym.agents`": [entry(name, getattr(wg.agents, name)) for name in wg.agents.__all__],
         "Drawing": [drawing_entry(kind) for kind in drawing],
-        "Results": [entry(kind.__name__, kind, is_result=True) for kind in (Solution, Result, Trials, Fit, Recovery)],
+        "Results": [
+            entry(kind.__name__, kind, is_result=True) for kind in (Solution, Result, Searched, Trials, Fit, Recovery)
+        ],
     }
     return "\n".join([HEADING, *(f"## {title}\n\n" + "\n".join(entries) for title, entries in sections.items())])
 
