@@ -98,7 +98,7 @@ def test_rewards_must_be_known():
     for kind in (RandomUtility, UCB):
         with pytest.raises(ValueError, match="reward_"):
             kind(env).step(0, 0, 5.0, 0)
-        with pytest.raises(ValueError, match="give reward_"):
+        with pytest.raises(ValueError, match="reward_range"):
             kind(gym.wrappers.TransformReward(env, abs))
     agent = RandomUtility(gym.make("JobMarket-v0"), prior=0)
     agent.step([1, 0], 0, np.float32(0.03), [1, 1])

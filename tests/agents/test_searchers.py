@@ -99,7 +99,9 @@ def test_huge_budgets_are_refused_with_their_size():
 @pytest.mark.parametrize(
     "score", [lambda *it: wg.search_return(*it, repeats=100), lambda *it: wg.simulate(*it, runs=1000)]
 )
-def test_ctrl_c_stops_a_search(score):
+def test_ctrl_c_stops_a_search(score, request):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a job in the background ignores the signal
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     score(SparseSampling(JOBS, samples=1), JOBS)  # which compiles
     agent, timer = (
         SparseSampling(JOBS, horizon=5, samples=10),

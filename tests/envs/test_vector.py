@@ -50,8 +50,10 @@ def test_behaves_like_sync_vector_env(env_id, keywords, mode):
 def test_returns_match_the_simulator(env_id):
     envs, env = gym.make_vec(env_id, 1500), gym.make(env_id)
     envs.reset(seed=0)
-    envs.action_space.seed(0)
-    returns = sum(envs.step(envs.action_space.sample())[1] for _ in range(env.world.layout.steps))
+    rng, returns = np.random.default_rng(0), 0
+    for _ in range(env.world.layout.steps):
+        offered = envs.action_masks()
+        returns += envs.step((rng.random(offered.shape) * offered).argmax(axis=1))[1]
     expected = wg.simulate(UniformRandom(env), env, runs=1500)
     assert_mean(returns, expected.mean, expected.standard_error)
 

@@ -24,7 +24,7 @@ def browser():
 
 def write_fit(out):
     env = gym.make("Lottery-v0", steps=30)
-    trials = wg.simulate(QLearning(env), env, runs=4, record=True).trials()
+    trials = wg.simulate(QLearning(env), env, runs=4, record=True).trials().drop(columns="world")
     names = trials["subject"].map(dict(enumerate(HOSTILE)))
     labels = trials["action"].cat.rename_categories(HOSTILE[:2])
     wg.fit(trials.assign(subject=names, state=names, next_state=names, action=labels), "QLearning", out=out, starts=1)

@@ -174,3 +174,11 @@ def test_a_fit_says_what_it_read_first_and_its_report_repeats_that(tmp_path, cap
     wg.fit(frame, Q, options=["left", "right"], out=tmp_path / "fit")
     assert "Unused columns that vary: forced, <b>quiet</b>" in capsys.readouterr().err
     assert "forced, &lt;b&gt;quiet" in (tmp_path / "fit" / "report.html").read_text()
+
+
+def test_relabelled_recordings_say_how_to_leave_their_world_out():
+    trials = careers(years=5)
+    trials["action"] = trials["action"].cat.rename_categories(["stay", "go"])
+    with pytest.raises(ValueError, match="--world none"):
+        wg.read_trials(trials)
+    assert wg.read_trials(trials, world=False).action_names == ["go", "stay"]

@@ -33,7 +33,7 @@ def save(agent: Any, path: storage.PathLike) -> None:
         "class": type(agent).__name__,
         "keywords": {name: {"mdp": it.to_dict()} if isinstance(it, MDP) else it for name, it in keywords.items()},
         "layout": dataclasses.asdict(world.layout),
-        "mdp": world.mdp.to_dict() if "mdp" in vars(agent) else None,
+        "mdp": world.known_rules().to_dict() if "mdp" in vars(agent) else None,
         "reward_values": world.reward_values,
         "reward_range": world.reward_range,
         "memory": memory,

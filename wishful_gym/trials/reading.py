@@ -72,11 +72,16 @@ def read(
     sheet.drop(is_missed, MISSED)
     places = places.only(~is_missed)
 
-    actions = numbering.actions_in(sheet, description, stages, world)
-    if description.stages:
-        states, state_names = numbering.states_of_stages(sheet, stages, world)
-    else:
-        states, state_names = numbering.states_in(sheet, description, found, world)
+    try:
+        actions = numbering.actions_in(sheet, description, stages, world)
+        if description.stages:
+            states, state_names = numbering.states_of_stages(sheet, stages, world)
+        else:
+            states, state_names = numbering.states_in(sheet, description, found, world)
+    except ValueError as error:
+        if world and is_optional:
+            raise ValueError(f"{error}. The file names its world, which --world none ignores") from None
+        raise
     steps = _steps(sheet, description, found, stages, places, actions, states)
     if world and world.layout.steps:
         steps["t"] = _with_stages(order.times(sheet, found, places, description.count_from), len(stages))
