@@ -100,8 +100,8 @@ def test_huge_budgets_are_refused_with_their_size():
     "score", [lambda *it: wg.search_return(*it, repeats=100), lambda *it: wg.simulate(*it, runs=1000)]
 )
 def test_ctrl_c_stops_a_search(score, request):
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a job in the background ignores the signal
-    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)  # a job in the background ignores the signal
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, usual))
     score(SparseSampling(JOBS, samples=1), JOBS)  # which compiles
     agent, timer = (
         SparseSampling(JOBS, horizon=5, samples=10),

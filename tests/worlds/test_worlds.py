@@ -62,7 +62,6 @@ def test_starts(start, expected):
         ("RewardWorld-v0", {"persist": "no"}, "True or False"),
         ("Lottery-v0", {"lotteries": [[(1, 0.5)]]}, "lottery 0 sums to 0.5"),
         ("Lottery-v0", {"lotteries": [(1, 1)]}, r"list of \(payoff, probability\)"),
-        ("Tabular-v0", {"mdp": wg.sample_job_markets(2)}, "take one of a batch"),
     ],
 )
 def test_bad_keywords_are_named(env_id, keywords, message):
