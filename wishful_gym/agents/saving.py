@@ -14,7 +14,7 @@ from wishful_gym.worlds.layout import Layout
 from wishful_gym.worlds.world import TabularWorld, World
 
 # The keywords that each format version added to a class, with the values under which it acts as it did before.
-ADDED_KEYWORDS = {
+ADDED_KEYWORDS: dict[int, dict[str, dict[str, float]]] = {
     2: {
         "wishful_gym.agents.planners.planner.Planner": {"zero_salary": 0.0},
         "wishful_gym.agents.learners.choice_rules.ChoiceRule": {"levels": 0},
