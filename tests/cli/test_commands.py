@@ -127,4 +127,6 @@ def test_every_world_can_be_played_without_seeing_what_is_hidden(env_id, tmp_pat
     ranking = play(env_id, tmp_path / "me.csv", "me", 2, 0, last_on_offer, shown.append).set_index("player")["return"]
     assert ranking["you"] == pytest.approx(pd.read_csv(tmp_path / "me.csv")["reward"].sum())
     assert ranking.filter(regex="optimum|ceiling").item() + 1e-9 >= ranking["choosing at random"]
+    is_fair = env_id in ("IowaGambling-v0", "GoNoGo-v0")
+    assert ranking["choosing at random"] == pytest.approx(0) if is_fair else ranking["choosing at random"] > 0
     assert "reward lying" not in "".join(shown) and ("*" not in "".join(shown) or env_id == "PairedBandit-v0")
