@@ -27,6 +27,7 @@ NAMES = {
     "next_state": "nextstate",
     "terminated": "terminated",
     "world": "world",
+    "group": "",  # never guessed
 }
 
 
@@ -85,6 +86,7 @@ class Description(pydantic.BaseModel, extra="forbid"):
     next_state: Columns | None = None
     terminated: Column | None = None
     world: Column | None = None
+    group: Columns | None = None
 
     actions: Annotated[list[str], BeforeValidator(_as_actions)] | None = None
     states: Texts | None = None

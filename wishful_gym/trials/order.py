@@ -18,14 +18,18 @@ POOLED = "If these are different people or blocks, add the column that tells the
 
 @dataclass(frozen=True)
 class Order:
-    """For each row, numbers that rise through the sheet, one for each subject, block and episode in turn."""
+    """For each row, numbers that rise through the sheet, one for each subject, block and episode in turn.
+
+    One person's trials in two groups count as two subjects.
+    """
 
     subject: Ints
     block: Ints
     episode: Ints
     t: Floats
     """The trials that have passed in the episode, missed ones included."""
-    subject_names: list[str]
+    subject_names: list[tuple[str, str]]
+    """Each subject's own name, and that of their group."""
 
     def only(self, rows: Bools) -> "Order":
         return Order(self.subject[rows], self.block[rows], self.episode[rows], self.t[rows], self.subject_names)
@@ -64,12 +68,14 @@ def _lies_in_stretches(sheet: Sheet, name: str) -> bool:
 
 
 def put_in_order(sheet: Sheet, description: Description, roles: Roles) -> Order:
-    """Sort the sheet by subject, block, episode and trial."""
+    """Sort the sheet by subject, group, block, episode and trial."""
     who = subjects(sheet, roles)
     sheet.refuse(np.asarray(who == ""), "the subject is empty")
-    subject, first_seen = pd.factorize(who.codes)
-    if description.subject is None and len(first_seen) == len(sheet) > 1 and "subject" in roles:
+    person, people = pd.factorize(who.codes)
+    if description.subject is None and len(people) == len(sheet) > 1 and "subject" in roles:
         raise ValueError(f"{roles['subject'][0]} differs in every row: say --subject COLUMN, or --subject none")
+    group = joined(sheet, roles["group"]) if "group" in roles else as_labels(np.zeros(len(sheet), np.int64), [""])
+    subject = person * len(group.categories) + group.codes
     block, episode = (_ranks(sheet, roles, role, subject) for role in ("block", "episode"))
     run = sheet.file_numbers if sheet.is_bids else np.zeros(len(sheet), np.int8)  # whose names are in order
     if "trial" in roles:
@@ -77,7 +83,7 @@ def put_in_order(sheet: Sheet, description: Description, roles: Roles) -> Order:
         sheet.refuse(np.isnan(trial), "the trial is empty. Leave out rows that are no trials with --where")
     else:
         trial = np.arange(len(sheet), dtype=float)
-        comes_back = changes(subject) & pd.Index(subject).duplicated()
+        comes_back = changes(person) & pd.Index(subject).duplicated()
         sheet.refuse(comes_back, f"subject {{}} comes back after others, and no column numbers trials. {POOLED}", who)
 
     if "block" in roles and description.block is None and not sheet.is_bids:
@@ -100,7 +106,7 @@ def put_in_order(sheet: Sheet, description: Description, roles: Roles) -> Order:
     passed = trial if "trial" in roles and not sheet.is_bids else np.arange(len(sheet), dtype=float)
     episodes = np.cumsum(new_episode) - 1
     t = passed - passed[new_episode][episodes]
-    names = list(who.categories[first_seen])
+    names = list(zip(who[new_subject], group[order][new_subject], strict=True))
     return Order(np.cumsum(new_subject) - 1, np.cumsum(new_block) - 1, episodes, t, names)
 
 

@@ -1,6 +1,7 @@
 """From trial files to `Trials`: declared things are taken, assumed ones are said, and unclear ones are refused."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,34 +10,31 @@ from wishful_gym import checks
 from wishful_gym.catalog import lookup
 from wishful_gym.checks import Bools, Ints
 from wishful_gym.fields import Array
-from wishful_gym.mdp.model import MDP
 from wishful_gym.storage import PathLike
-from wishful_gym.trials import features, labels, numbering, order, roles, selecting, worlds
+from wishful_gym.trials import features, groups, labels, numbering, order, roles, selecting, worlds
 from wishful_gym.trials.description import Description, Stage, described
 from wishful_gym.trials.expressions import Expression
+from wishful_gym.trials.groups import Worlds
 from wishful_gym.trials.offers import Actions
 from wishful_gym.trials.order import Order, changes
 from wishful_gym.trials.roles import Roles
 from wishful_gym.trials.sheet import Sheet, Source
-from wishful_gym.trials.trials import CHOICE, MISSED, Trials
+from wishful_gym.trials.trials import CHOICE, MISSED, Played, StandIn, Trials
 from wishful_gym.worlds.layout import Layout
-from wishful_gym.worlds.world import World, world_of
-from wishful_gym.wrappers import Env
+from wishful_gym.worlds.world import world_of
 
 
-def read_trials(
-    trials: Source, *, task: PathLike | None = None, env: Env | MDP | World | str | None = None, **description: Any
-) -> Trials:
+def read_trials(trials: Source, *, task: PathLike | None = None, env: Worlds = None, **description: Any) -> Trials:
     """Read trials as `fit` would, to check what is understood. Print the result, or look at its `table()`.
 
     Args:
         trials: a file, a folder, a list of them, or a DataFrame, with a row for each trial.
         task: a TOML file with any of the keywords below.
-        env: the world that was played.
+        env: the world that was played, or a dict with one for each group.
         description: what the file means. A role takes a column, an expression, or False if it has no column:
-            `subject`, `block`, `episode`, `trial`, `t`, `state`, `action`, `reward`, `next_state`, `terminated`
-            and `world`. The other keywords are `actions`, `states`, `missing`, `count_from`, `options`, `menus`,
-            `chosen_by`, `features`, `stages`, `where`, `unscored`, `no_feedback`, `sheet` and `decimal`.
+            `subject`, `block`, `episode`, `trial`, `t`, `state`, `action`, `reward`, `next_state`, `terminated`,
+            `world` and `group`. The other keywords are `actions`, `states`, `missing`, `count_from`, `options`,
+            `menus`, `chosen_by`, `features`, `stages`, `where`, `unscored`, `no_feedback`, `sheet` and `decimal`.
     """
     return read(trials, described(task, description), env)
 
@@ -44,7 +42,7 @@ def read_trials(
 def read(
     source: Source,
     description: Description,
-    env: Env | MDP | World | str | None,
+    env: Worlds,
     wanted: Mapping[str, Array] | None = None,
     default_env: str | None = None,
 ) -> Trials:
@@ -60,6 +58,25 @@ def read(
     if not len(sheet) or selecting.missed_rows(sheet, description, stages).all():
         raise ValueError("there are no choices to fit")
 
+    request, group_names = _Request(description, found, stages, wanted, default_env), groups.names_in(sheet, found)
+    parts = [_read_in_one_world(rows, request, own) for rows, own in groups.with_own_worlds(sheet, found, env)]
+    trials = groups.together(parts, sheet.skipped) if len(parts) > 1 else parts[0]
+    for name in set(group_names) - set(trials.groups):
+        raise ValueError(f"the group {name!r} is empty: all its trials were missed or unscored")
+    return trials
+
+
+@dataclass(frozen=True)
+class _Request:
+    description: Description
+    roles: Roles
+    stages: list[Stage]
+    wanted: Mapping[str, Array]
+    default_env: str | None
+
+
+def _read_in_one_world(sheet: Sheet, request: _Request, env: Played | str | None) -> Trials:
+    description, found, stages, default_env = request.description, request.roles, request.stages, request.default_env
     is_optional = env is None and description.env is None and default_env is None  # nobody has asked for a world
     env, world_words = worlds.choose(sheet, found, env, description.env, needs_one=default_env is not None)
     is_assumed = env is None and default_env is not None
@@ -90,21 +107,23 @@ def read(
     has_reward = steps["teaches"] & [bool(stage.reward) for stage in stages]
     if world and is_optional and worlds.unpayable(world, steps, has_reward).any():
         world_words += ". It pays other rewards than these, so agents know only its actions and states"
-        world = _known_by_trials(world.layout, steps)
-        env = worlds.StandIn(world)
+        env = StandIn(world.layout, steps)
     elif world:
         worlds.refuse_impossible(sheet, world, steps, has_reward)
     else:
-        world = _stand_in(sheet, description, wanted, steps, state_names, actions[0])
-        env = worlds.StandIn(world)
+        env = StandIn(_layout_of_trials(sheet, description, request.wanted, steps, state_names, actions[0]), steps)
     assert env is not None
 
-    shown = features.read(sheet, world.layout, wanted, description.features, actions[0])
-    _refuse_unoffered(sheet, world.layout, steps, shown, actions[0])
-    roles.refuse_overlooked(sheet, description, found, "offered" in world.layout.feature_entries)
+    layout = world_of(env).layout
+    shown = features.read(sheet, layout, request.wanted, description.features, actions[0])
+    _refuse_unoffered(sheet, layout, steps, shown, actions[0])
+    roles.refuse_overlooked(sheet, description, found, "offered" in layout.feature_entries)
+    by_names = _by_subject(sheet, steps, places)
+    keys = {names: "/".join(filter(None, (names[0], names[1].replace("/", "//")))) for names in by_names}
     return Trials(
         env=env,
-        by_subject=_by_subject(sheet, steps, places),
+        by_subject={keys[names]: choices for names, choices in by_names.items()},
+        grouped={key: names for names, key in keys.items() if "group" in found},
         state_names=state_names,
         action_names=actions[0].names,
         shown=shown,
@@ -159,14 +178,14 @@ def _with_stages(t: Ints, stages: int) -> Ints:
     return t[:, None] * stages + np.arange(stages)
 
 
-def _stand_in(
+def _layout_of_trials(
     sheet: Sheet,
     description: Description,
     wanted: Mapping[str, Array],
     steps: np.ndarray,
     state_names: list[str],
     actions: Actions,
-) -> World:
+) -> Layout:
     layout = Layout((len(state_names),), len(actions.names), None)
     layout = features.added_to(layout, sheet, wanted, description.features, actions)
     if description.actions is None and actions.offered is None:
@@ -175,13 +194,7 @@ def _stand_in(
         is_by_action = any(shape == (layout.actions,) for _, shape in layout.features + layout.feedback)
         if is_by_action and not all(name[-1].isdecimal() for name in actions.names):
             raise ValueError("features have an entry for each action: list the actions in that order with --actions")
-    return _known_by_trials(layout, steps)
-
-
-def _known_by_trials(layout: Layout, steps: np.ndarray) -> World:
-    rewards = np.unique(steps["reward"][steps["teaches"]])
-    reason = "the trials alone do not say how the world works; give the env"
-    return World(layout, reason, rewards if len(rewards) else np.zeros(1))
+    return layout
 
 
 def _refuse_unoffered(sheet: Sheet, layout: Layout, steps: np.ndarray, shown: np.ndarray, actions: Actions) -> None:
@@ -195,7 +208,7 @@ def _refuse_unoffered(sheet: Sheet, layout: Layout, steps: np.ndarray, shown: np
         sheet.refuse((is_closed & steps["is_scored"]).any(axis=1), f"the choice was not on offer. {advice}")
 
 
-def _by_subject(sheet: Sheet, steps: np.ndarray, places: Order) -> dict[str, np.ndarray]:
+def _by_subject(sheet: Sheet, steps: np.ndarray, places: Order) -> dict[tuple[str, str], np.ndarray]:
     firsts = np.flatnonzero(changes(places.subject))
     by_subject = {}
     for subject, rows in zip(places.subject[firsts], np.split(steps, firsts[1:]), strict=True):

@@ -1,5 +1,6 @@
 """All the rows of the trial files. Columns are found by name, and each row knows its file and its line."""
 
+import copy
 import itertools
 import math
 import os
@@ -73,6 +74,12 @@ class Sheet:
         if unwanted.any():
             self.skipped[reason] += int(unwanted.sum())
             self._rows = self._rows[~unwanted]
+
+    def only(self, wanted: Bools) -> "Sheet":
+        """Return a sheet of these rows, which counts its own skipped ones."""
+        part = copy.copy(self)
+        part._rows, part.skipped = self._rows[wanted], Counter()
+        return part
 
     def reorder(self, order: Ints) -> None:
         self._rows = self._rows[order]

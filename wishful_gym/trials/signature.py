@@ -59,6 +59,8 @@ def _averaged(name: str, trials: Trials, world: World) -> pd.DataFrame:
             f" {wanted.actions}: say which is which with `states` and `actions`"
         )
     steps = trials.table()
+    who = steps["subject"]
+    steps["subject"] = np.repeat(list(trials.by_subject), list(map(len, trials.by_subject.values())))  # groups apart
     steps["starts_episode"] = np.roll(trials.steps["ends_episode"], 1)
     try:
         curves = world.task.signature(steps)
@@ -66,7 +68,7 @@ def _averaged(name: str, trials: Trials, world: World) -> pd.DataFrame:
         raise ValueError(f"the signature needs {error.args[0]}, which the trials lack: give it in `features`") from None
     parts = []
     for line, values in curves.lines.items():
-        means, errors = _pooled(values.astype(float), curves.x, steps["subject"])
+        means, errors = _pooled(values.astype(float), curves.x, who)
         columns = {curves.x_label: means.index, curves.y_label: means, f"{curves.y_label}_se": errors}
         parts.append(pd.DataFrame(columns).assign(line=line, source=name))
     return pd.concat(parts)

@@ -1,7 +1,10 @@
 """Choices in the form that likelihoods take: numbered, in order, and split by participant."""
 
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from typing import Any
 
+import gymnasium as gym
 import numpy as np
 import pandas as pd
 
@@ -9,6 +12,8 @@ from wishful_gym.checks import Floats
 from wishful_gym.mdp.model import MDP
 from wishful_gym.trial import column_names
 from wishful_gym.trials.sheet import listed, short
+from wishful_gym.trials.spelling import natural
+from wishful_gym.worlds.layout import Layout
 from wishful_gym.worlds.world import World, world_of
 from wishful_gym.wrappers import Env
 
@@ -19,13 +24,24 @@ CHOICE = np.dtype(
     align=True,
 )
 MISSED = "missed trials"
+Played = Env | MDP | World
+
+
+class StandIn(gym.Env[Any, Any]):
+    """The env of a task known only through its trials: it has sizes and rewards, and cannot be stepped."""
+
+    def __init__(self, layout: Layout, steps: np.ndarray) -> None:
+        rewards = np.unique(steps["reward"][steps["teaches"]])
+        reason = "the trials alone do not say how the world works; give the env"
+        self.world = World(layout, reason, rewards if len(rewards) else np.zeros(1))
+        self.action_space, self.observation_space = gym.spaces.Discrete(layout.actions), layout.observation_space()
 
 
 @dataclass(frozen=True, repr=False)
 class Trials:
     """What `read_trials` understood. Print it to see that in words."""
 
-    env: Env | MDP | World
+    env: Played
     """The world that agents are built with."""
     by_subject: dict[str, np.ndarray]
     """Each participant's steps, in order, as a record array. Missed trials are left out."""
@@ -40,6 +56,39 @@ class Trials:
     unused: list[str]
     """The columns that vary, and that nothing reads."""
     world_words: str
+    grouped: dict[str, tuple[str, str]] = field(default_factory=dict)
+    """If there are groups, the person and the group behind each entry of `by_subject`."""
+    own_envs: dict[str, Played] = field(default_factory=dict)
+    """The world of each entry of `by_subject`, where that is not `env`."""
+
+    @property
+    def groups(self) -> list[str]:
+        return sorted({group for _, group in self.grouped.values()}, key=natural)
+
+    @property
+    def envs(self) -> list[Played]:
+        """The world of each entry of `by_subject`."""
+        return [self.own_envs.get(name, self.env) for name in self.by_subject]
+
+    def who(self, each_step: bool = False) -> pd.DataFrame:
+        """Return the `subject`, and any `group`, of each entry of `by_subject` or of each step."""
+        if self.grouped:
+            table = pd.DataFrame([self.grouped[name] for name in self.by_subject], columns=["subject", "group"])
+        else:
+            table = pd.DataFrame({"subject": list(self.by_subject)})
+        counts = list(map(len, self.by_subject.values())) if each_step else 1
+        return table.loc[table.index.repeat(counts)].reset_index(drop=True)
+
+    def each_alone(self) -> "Trials":
+        """Return the trials with nobody's world learnt from another person's rewards."""
+        envs: dict[str, Played] = {}
+        by_rewards: dict[tuple[Layout, bytes], StandIn] = {}
+        for (name, choices), env in zip(self.by_subject.items(), self.envs, strict=True):
+            if isinstance(env, StandIn):
+                key = env.world.layout, np.unique(choices["reward"][choices["teaches"]]).tobytes()
+                env = by_rewards[key] = by_rewards.get(key) or StandIn(env.world.layout, choices)
+            envs[name] = env
+        return replace(self, own_envs=envs)
 
     @property
     def missed(self) -> int:
@@ -66,9 +115,8 @@ class Trials:
     def table(self, first: int | None = None) -> pd.DataFrame:
         """Return the steps as an agent will see them: all, or the `first` few."""
         steps, layout = self.steps[:first], world_of(self.env).layout
-        subjects = np.repeat(list(self.by_subject), list(map(len, self.by_subject.values())))
         names = [column for name, shape in layout.features + layout.feedback for column in column_names(name, shape)]
-        table = pd.DataFrame({"subject": subjects[:first]})
+        table = self.who(each_step=True).iloc[:first].copy()
         for name in ("line", "starts_block", "t", "state", "action", "reward", "is_scored", "teaches"):
             table[name] = steps[name]
         return pd.concat([table, pd.DataFrame(self.shown[steps["row"]], columns=names)], axis=1)
@@ -84,8 +132,10 @@ class Trials:
         if untaught := len(steps) - steps["teaches"].sum():
             choices += f"; {untaught:,} teach nothing"
         roles = [f"{role} = {short(text) if role != 'offered' else text}" for role, text in self.columns.items()]
+        people = self.who()["subject"].unique()
         return {
-            "People": f"{len(counts):,} ({listed(self.by_subject, 3)})",
+            "People": f"{len(people):,} ({listed(people, 3)})",
+            **({"Groups": self._groups_in_words()} if self.grouped else {}),
             "Choices": choices,
             "Columns": "; ".join(roles),
             "World": self.world_words,
@@ -95,6 +145,17 @@ class Trials:
             "Rows skipped": "; ".join(f"{count:,} {reason}" for reason, count in self.skipped.items()) or "none",
             "Unused columns that vary": listed(self.unused) or "none",
         }
+
+    def _groups_in_words(self) -> str:
+        sizes = Counter(group for _, group in self.grouped.values())
+        words = ", ".join(f"{short(group)} ({sizes[group]:,} people)" for group in self.groups)
+        repeated = sum(count > 1 for count in Counter(person for person, _ in self.grouped.values()).values())
+        if not repeated:
+            return words
+        return (
+            f"{words}. {repeated:,} people are in several, and learn each apart."
+            " If those are different people, give the group's column to --subject too"
+        )
 
     def __repr__(self) -> str:
         return "\n".join(f"{heading}: {words}" for heading, words in self.summary().items())

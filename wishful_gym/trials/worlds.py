@@ -1,7 +1,5 @@
 """The world in which the choices were made, and whether it could have produced them."""
 
-from typing import Any
-
 import gymnasium as gym
 import numpy as np
 import pandas as pd
@@ -13,24 +11,16 @@ from wishful_gym.trial import task_behind, world_call
 from wishful_gym.trials import spelling
 from wishful_gym.trials.roles import Roles
 from wishful_gym.trials.sheet import Sheet, listed, present, short
+from wishful_gym.trials.trials import Played
 from wishful_gym.worlds.world import World, world_of
-from wishful_gym.wrappers import Env
 
 ROUNDING = 1e-4  # of a reward's size, since files seldom keep every digit
 ADVICE = "Name the world that was played with --env"
 
 
-class StandIn(gym.Env[Any, Any]):
-    """The env of a task known only through its trials: it has sizes and rewards, and cannot be stepped."""
-
-    def __init__(self, world: World) -> None:
-        self.world, self.action_space = world, gym.spaces.Discrete(world.layout.actions)
-        self.observation_space = world.layout.observation_space()
-
-
 def choose(
-    sheet: Sheet, roles: Roles, given: Env | MDP | World | str | None, described: str | None, needs_one: bool
-) -> tuple[Env | MDP | World | None, str]:
+    sheet: Sheet, roles: Roles, given: Played | str | None, described: str | None, needs_one: bool
+) -> tuple[Played | None, str]:
     """Return the env, if one is known, and words for what it is and where that came from."""
     if given is not None:
         env = lookup.make_world(given) if isinstance(given, str) else given
@@ -39,7 +29,7 @@ def choose(
         if not _is_safe(described):
             raise ValueError(f"a task file may name only a registered Task, not {short(described)!r}: use --env")
         return lookup.make_world(described), f"{described}, from the task file"
-    recorded = present(sheet.labels(roles["world"][0], spelling.text)) if "world" in roles else []
+    recorded = recorded_in(sheet, roles)
     known = [call for call in recorded if _is_safe(call)]
     if known and len(recorded) > 1:
         raise ValueError(f"the rows come from different worlds ({listed(recorded, 3)}): select one with --where")
@@ -49,6 +39,10 @@ def choose(
         raise ValueError(f"the file was made in {short(recorded[-1])!r}, which is not known here: give it with --env")
     unknown = f" The file names {short(recorded[-1])!r}, which is not known here." if any(recorded) else ""
     return None, f"none, so agents know only the actions and states below.{unknown}".removesuffix(".")
+
+
+def recorded_in(sheet: Sheet, roles: Roles) -> list[str]:
+    return present(sheet.labels(roles["world"][0], spelling.text)) if "world" in roles else []
 
 
 def _is_safe(call: str) -> bool:
