@@ -23,6 +23,12 @@ def greedy(values: Floats, scale: float = 0.0) -> None:
 
 def softmax(values: Floats, temperature: float) -> None:
     """Make each probability proportional to exp(value / temperature)."""
+    if len(values) == 2 and abs(values[1] - values[0]) < 700 * temperature:
+        # The usual case needs no guard against overflow, and so no branch that the processor must guess.
+        odds = math.exp((values[1] - values[0]) / temperature)
+        values[0] = 1 / (1 + odds)
+        values[1] = odds * values[0]
+        return
     best = largest(values)
     for action in range(len(values)):
         if values[action] == best:
