@@ -37,7 +37,7 @@ pictures: .venv/.base
 	touch $@
 
 .venv/.dev: .venv/.torch
-	$(BIN)/pip install --quiet -e ".[rl,cluster,dev]"
+	$(BIN)/pip install --quiet -e ".[rl,bayes,cluster,dev]"
 	touch $@
 
 .venv/.bench: .venv/.torch

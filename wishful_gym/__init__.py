@@ -45,6 +45,7 @@ if TYPE_CHECKING:
     from wishful_gym.contracts.world import check_world as check_world
     from wishful_gym.envs.registration import register as register
     from wishful_gym.envs.sb3 import make_sb3_vec_env as make_sb3_vec_env
+    from wishful_gym.fitting.binding import likelihood as likelihood
     from wishful_gym.fitting.fit import fit as fit
     from wishful_gym.fitting.recovery import recover as recover
     from wishful_gym.mdp.induction import solve as solve
@@ -95,6 +96,7 @@ _HOMES = {
     "sweep": "sweeps.sweep",
     "reproduce": "papers.reproduce",
     "fit": "fitting.fit",
+    "likelihood": "fitting.binding",
     "read_trials": "trials.reading",
     "recover": "fitting.recovery",
 }

@@ -133,6 +133,10 @@ class Agent(Declared):
             agent.world.layout.check_agrees_with(world_of(env).layout)
         return agent
 
+    def defaults_in_effect(self, has_next_states: bool) -> dict[str, float]:
+        """Return what keywords that were left at None come to in a fit, whose trials may each stand alone."""
+        return {}
+
     def remembered(self) -> dict[str, Any]:
         """Return the attributes that its keywords and its world do not settle."""
         settled = self._machinery | {*self._keywords, *fields.constants_of(type(self))}

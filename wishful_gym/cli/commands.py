@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from wishful_gym.cli.fit import fit
-from wishful_gym.cli.options import FITTED, Command, Fixed, Free, Out, Played, Seed, Starts, Texts, option
+from wishful_gym.cli.options import FITTED, Command, Fixed, Free, Method, Out, Played, Seed, Starts, Texts, option
 
 app = typer.Typer(
     help="Worlds and agents for research on bounded rationality.",
@@ -102,6 +102,7 @@ def recover(
     env: Played = None,
     participants: Annotated[int, typer.Option(help="How many to simulate of each agent.")] = 50,
     episodes: Annotated[int, typer.Option(help="How many each one plays.")] = 1,
+    method: Method = "maximum_likelihood",
     fixed: Fixed = None,
     free: Free = None,
     starts: Starts = 10,
@@ -120,6 +121,7 @@ def recover(
             env,
             participants=participants,
             episodes=episodes,
+            method=method,
             fixed=calls.parse_settings(fixed),
             free=calls.parse_ranges(free),
             starts=starts,

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from wishful_gym.cli.options import FITTED, Fixed, Free, Out, Played, Seed, Starts, Texts, option
+from wishful_gym.cli.options import FITTED, Fixed, Free, Method, Out, Played, Seed, Starts, Texts, option
 
 Text = str | None
 ROWS_SHOWN = 8
@@ -18,8 +18,11 @@ def fit(
     agent: Annotated[Texts, FITTED] = None,
     check: Annotated[bool, typer.Option("--check", help="Show what is understood of the trials, and stop.")] = False,
     task: Annotated[Path | None, option("--task", "FILE", "A TOML file that says what the trials mean.")] = None,
+    method: Method = "maximum_likelihood",
     fixed: Fixed = None,
     free: Free = None,
+    prior: Annotated[Texts, option("--prior --priors", "NAME=MEAN,SD,SPREAD", "Of mu and sigma. Repeatable.")] = None,
+    group: Annotated[Texts, option("--group", "COLUMN", "Groups of people, or conditions within them.")] = None,
     subject: Annotated[Texts, option("--subject", "COLUMN", "Who chose. Repeat it if several columns say so.")] = None,
     block: Annotated[Texts, option("--block", "COLUMN", "Where learning restarts. Repeatable.")] = None,
     episode: Annotated[Texts, option("--episode", "COLUMN", "Where the world restarts. Repeatable.")] = None,
@@ -46,7 +49,10 @@ def fit(
     sheet: Annotated[Text, option("--sheet", "NAME", "Which sheet of a workbook holds the trials.")] = None,
     decimal: Annotated[Text, option("--decimal", ".|,", "The decimal mark, if the numbers leave it open.")] = None,
     env: Played = None,
+    env_of: Annotated[Texts, option("--env-of", "GROUP=ID", "One group's world. Repeatable.")] = None,
     starts: Starts = 10,
+    most_draws: Annotated[int, typer.Option(help="The most that a chain may make in order to converge.")] = 10_000,
+    tables: Annotated[Text, option("--tables", "A,B|all", "The learner's tables to add to trials.csv.")] = None,
     held_out: Annotated[float, typer.Option(help="The last part of each person's choices to predict.")] = 0.3,
     seed: Seed = 0,
     out: Out = None,
@@ -58,6 +64,7 @@ def fit(
     from wishful_gym.catalog import calls
     from wishful_gym.cli import flags, reports, terminal
     from wishful_gym.fitting import fit as fitting
+    from wishful_gym.fitting.binding import trials_for
     from wishful_gym.trials.description import described
 
     codes = _items(",".join(missing)) if missing else None
@@ -66,12 +73,15 @@ def fit(
         **{"action": action, "reward": reward, "next_state": next_state, "terminated": terminated, "world": world},
         **{"actions": _items(actions), "states": _items(states), "missing": codes, "count_from": count_from},
         **{"options": _items(options), "chosen_by": chosen_by, "menus": _menus(menu) or None, "where": where},
-        **{"unscored": unscored, "no_feedback": no_feedback, "sheet": sheet, "decimal": decimal},
+        **{"unscored": unscored, "no_feedback": no_feedback, "sheet": sheet, "decimal": decimal, "group": group},
         "features": {name: _items(text) for name, text in calls.parse_pairs(feature, "--feature").items()} or None,
         "stages": [_stage(text) for text in stage or ()] or None,
     }
+    if env and env_of:
+        raise ValueError("give one --env for everyone, or an --env-of for each group, not both")
+    worlds = calls.parse_pairs(env_of, "--env-of") or env
     if check:
-        data = fitting.trials_for(agent, trials, described(task, said), env)
+        data = trials_for(agent, trials, described(task, said), worlds)
         terminal.write(data)
         terminal.show(data.table(ROWS_SHOWN), "The first steps, as an agent will see them")
         return
@@ -85,7 +95,11 @@ def fit(
             agent,
             fixed=calls.parse_settings(fixed),
             free=calls.parse_ranges(free),
-            env=env,
+            method=method,
+            priors={name: calls.parse_list(it) for name, it in calls.parse_pairs(prior, "--prior").items()},  # type: ignore[misc]
+            most_draws=most_draws,
+            tables=tables == "all" or _items(tables) or False,
+            env=worlds,
             task=task,
             starts=starts,
             held_out=held_out,

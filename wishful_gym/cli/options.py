@@ -25,8 +25,9 @@ def option(name: str, metavar: str, text: str) -> object:
 Texts = list[str] | None
 Out = Annotated[Path | None, option("--out", "DIR", "Where to write. By default, a folder in results/.")]
 Seed = Annotated[int, typer.Option(help="Fixes all chance.")]
-Starts = Annotated[int, typer.Option(help="How many points the optimiser starts from.")]
+Starts = Annotated[int, typer.Option(help="The effort of a search for the maximum.")]
 FITTED = option("--agent", "NAME", "A name, 'QLearning(negative_learning_rate=free)', or file.py:Class. Repeatable.")
 Fixed = Annotated[Texts, option("--set", "NAME=VALUE", "Fix a parameter wherever it occurs. Repeatable.")]
 Free = Annotated[Texts, option("--free", "NAME[=LOW:HIGH]", "Estimate a parameter, or set its range. Repeatable.")]
 Played = Annotated[str | None, option("--env", "ID", "The world, such as 'JobMarket-v0(years=20)'.")]
+Method = Annotated[str, typer.Option(help="maximum_likelihood for each person alone, or hierarchical.")]

@@ -15,7 +15,7 @@ from wishful_gym.output.pages import value_text
 from wishful_gym.zoo import ALGORITHMS
 
 if TYPE_CHECKING:
-    from wishful_gym.fitting.fit import Fit
+    from wishful_gym.fitting.result import Fit
 
 
 def show_claims(claims: pd.DataFrame) -> None:
@@ -66,6 +66,15 @@ def show_results(table: pd.DataFrame) -> None:
 
 
 def show_fit(fit: "Fit") -> None:
+    write("\n".join(["", *fit.warnings, *fit.verdict]))
+    show(fit.comparison.round(3), "Each agent against the best")
+    if fit.is_hierarchical:
+        for agent, rows in fit.population.groupby("agent", sort=False):
+            spans = rows.drop_duplicates("parameter")
+            show(rows.drop(columns=["agent", "range", "prior", "mu_sd", "sigma_sd"]), f"The population under {agent}")
+            write("Ranges: " + "; ".join(spans["parameter"] + " " + spans["range"]))
+        if fit.data.groups:
+            show(fit.differences.drop(columns="mu_difference"), "Differences between the groups' median people")
     group = fit.group.dropna(axis=1, how="all")
     digits = {
         "log_likelihood": 4,
@@ -83,6 +92,7 @@ def show_fit(fit: "Fit") -> None:
         for column, words in (
             ("at_bound", "at a bound of the range searched (see --free)"),
             ("on_plateau", "on a plateau, so no single value is given"),
+            ("trades_off", "trading off with other parameters"),
         ):
             counts = rows.get(column, pd.Series([""])).str.split().explode().value_counts()
             listed = ", ".join(f"{name} for {count}" for name, count in counts.items())

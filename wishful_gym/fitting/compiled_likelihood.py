@@ -4,141 +4,141 @@ import copy
 import functools
 import math
 import threading
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 import numpy as np
 
 from wishful_gym import compiled, fields
 from wishful_gym.agents import Learner
-from wishful_gym.checks import Floats
+from wishful_gym.checks import Floats, Ints
 from wishful_gym.compiled import Lanes, copy_in, unowned
 from wishful_gym.compiled.objects import SETTINGS
 from wishful_gym.declared import MistakeError
-from wishful_gym.fitting.likelihoods import FLOOR, NO_GRADIENT, NUDGE, Likelihood, Objective
-from wishful_gym.fitting.models import Model, value_at
+from wishful_gym.fitting.likelihoods import FLOOR, Likelihood, Losses, rows_alike
+from wishful_gym.fitting.models import Model
 from wishful_gym.trials.trials import Trials
 
 METHODS = ("start_life", "take_features", "final_probabilities", "take_feedback", "update")
-TRIAL_CHOICES = 300
+MOST_LEARNERS_KEPT = 512
+Run = Callable[[Floats, Ints, float], Floats]  # as `Likelihood.losses`
 
 
-def replay(learners: Lanes, choices: Any, shown: Floats, sizes: tuple[int, int], rows: Floats) -> float:
-    """Return the negative log-likelihood. `rows` gets each choice's probabilities if it has room for all."""
-    learner, (feature_count, steps) = copy_in(learners, 0), sizes
-    loss, product = 0.0, 1.0
-    for index in range(len(choices)):
-        choice, out = choices[index], rows[index if len(rows) > 1 else 0]
-        if choice.starts_block:
-            learner.start_life()
-        learner.take_features(shown[choice.row], steps - choice.t)
-        learner.final_probabilities(choice.state, out)
-        probability = max(out[choice.action], FLOOR) if choice.is_scored else 1.0
-        if product * probability < 1e-200:  # a logarithm costs more than the rest of a trial
-            loss, product = loss - math.log(product), 1.0
-        product *= probability
-        if choice.teaches:
-            learner.take_feedback(shown[choice.row, feature_count:])
-            learner.update(choice.state, choice.action, choice.reward, choice.next_state, choice.terminated)
-    return loss - math.log(product)
-
-
-def loss_at(
-    learners: Lanes,
-    choices: Any,
-    shown: Floats,
-    sizes: tuple[int, int],
-    rows: Floats,
-    spans: Floats,
-    positions: Floats,
-    gradient: Floats,
-) -> float:
-    """Return the loss with the free parameters at these positions of their ranges, and fill in its gradient."""
-    learners, choices, shown, rows = unowned((learners, choices, shown, rows))
-    here = 0.0
-    for nudged in range(-1, len(gradient)):  # at first none is
-        step = -NUDGE if nudged >= 0 and positions[nudged] > 0.5 else NUDGE
-        for index in range(len(positions)):
-            setting, low, high, scale, unit = spans[index]
-            position = positions[index] + step * (index == nudged)
-            if setting >= 0:
-                learners[SETTINGS][int(setting)] = value_at(position, low, high, scale, unit)
-        loss = replay(learners, choices, shown, sizes, rows)
-        if nudged < 0:
-            here = loss
-        else:
-            gradient[nudged] = (loss - here) / step
-    return here
+def replay_each(
+    learners: Lanes, record: tuple[Any, ...], rows: Floats, values: Floats, who: Ints, floor: float, out: Floats
+) -> None:
+    """Write the loss of each row of values. `rows` gets each choice's probabilities if it has room for all."""
+    learners, rows = unowned((learners, rows))
+    steps, firsts, shown, slots, feature_count, length = unowned(record)
+    for row in range(len(out)):
+        for axis in range(len(slots)):
+            if slots[axis] >= 0:
+                learners[SETTINGS][slots[axis]] = values[row, axis]
+        learner, first = copy_in(learners, 0), firsts[who[row]]
+        loss, product = 0.0, 1.0
+        for index in range(first, firsts[who[row] + 1]):
+            choice, odds = steps[index], rows[index - first if len(rows) > 1 else 0]
+            if choice.starts_block:
+                learner.start_life()
+            learner.take_features(shown[choice.row], length - choice.t)
+            learner.final_probabilities(choice.state, odds)
+            probability = max(odds[choice.action], floor) if choice.is_scored else 1.0
+            if product * probability < 1e-200:  # a logarithm costs more than the rest of a trial
+                loss, product = loss - math.log(product), 1.0
+            product *= probability
+            if choice.teaches:
+                learner.take_feedback(shown[choice.row, feature_count:])
+                learner.update(choice.state, choice.action, choice.reward, choice.next_state, choice.terminated)
+        out[row] = loss - math.log(product)
 
 
 class CompiledLikelihood(Likelihood):
+    """The kernel sets real parameters by itself. Others, and those that `prepare` reads, need a new learner."""
+
     is_compiled = True
 
-    def __init__(self, model: Model, data: Trials, learner: Learner) -> None:
+    def __init__(self, model: Model, data: Trials) -> None:
         super().__init__(model, data)
-        self._learner, self._packed = learner, compiled.Packed(learner, *METHODS)
-        self._sizes = (self.layout.feature_count, self.layout.steps or 0)
-        self._only_settings_vary = _only_settings_vary(learner, list(model.free))
-        self._packing = threading.Lock()
-        self.kernel = compiled.kernel(loss_at, copy_in=self._packed.copy_in)
+        learner = model.build(self.envs[0], model.middle)
+        self._packed = compiled.Packed(learner, *METHODS)
+        self.kernel = compiled.kernel(replay_each, copy_in=self._packed.copy_in)
+        self._steps, self._firsts = data.steps, np.cumsum([0, *map(len, self.people)])
+        self._cost = 4 * learner.step_cost * len(self._steps) / len(self.people)
+        self._whole_axes = [axis for axis, span in enumerate(model.free.values()) if span.whole]
+        self._is_one_learner = not self._whole_axes and not self.world_mates.any()
+        self._run_for = functools.lru_cache(MOST_LEARNERS_KEPT)(self._prepared)
 
-    def probabilities(self, values: dict[str, float], choices: np.ndarray) -> Floats:
-        rows = np.zeros((len(choices), self.layout.actions))
-        return super().probabilities(values, choices) if self._run(values, choices, rows) is None else rows
+    def losses(self, values: Floats, who: Ints, floor: float = FLOOR) -> Floats:
+        out = np.empty(len(who))
 
-    def loss(self, values: dict[str, float], choices: np.ndarray) -> float:
-        found = self._run(values, choices, np.zeros((1, self.layout.actions)))
-        return super().loss(values, choices) if found is None else found
+        def work(first: int, last: int) -> None:
+            out[first:last] = self._in_one_thread(values[first:last], who[first:last], floor)
 
-    def objective(self, choices: np.ndarray) -> Objective:
-        if not self._only_settings_vary:
-            return super().objective(choices)
-        names = self._packed.settings
-        spans = [
-            [names.index(name) if name in names else -1, span.low, span.high, span.scale, span.unit]
-            for name, span in self.model.free.items()
-        ]
-        rows, table = np.zeros((1, self.layout.actions)), np.array(spans, float).reshape(-1, 5)
-        return functools.partial(self._call, self._lanes(self._learner), choices, rows, table)
+        compiled.in_parallel(work, len(who), self._cost)
+        return out
 
-    def _run(self, values: dict[str, float], choices: np.ndarray, rows: Floats) -> float | None:
-        """Return the loss, or None if these values give the learner another form than the one that was compiled."""
-        lanes = self._lanes(self._learner.with_keywords(values))
-        return lanes and self._call(lanes, choices, rows, np.zeros((0, 5)), NO_GRADIENT, NO_GRADIENT)
+    def of(self, who: int) -> Losses:
+        if self._whole_axes:
+            return super().of(who)
+        run = self._run_for(threading.get_ident(), int(self.world_mates[who]))
+        return lambda values: run(values, np.full(len(values), who), FLOOR)
 
-    def _lanes(self, learner: Learner) -> Any:
-        with self._packing:
-            if learner.plan_views() != self._learner.array_views or not self._packed.switch_to(learner):
-                return None
-            return self._packed.lanes(compiled.aligned((1, len(learner.every_array))))
+    def probabilities(self, values: dict[str, float], who: int) -> Floats:
+        rows = np.zeros((len(self.people[who]), self.layout.actions))
+        run = self._bound(self.model.build(self.envs[who], values), [], rows)
+        if run is None:
+            return super().probabilities(values, who)
+        run(np.zeros((1, 0)), np.full(1, who), FLOOR)
+        return rows
 
-    def _call(self, lanes: Lanes, choices: np.ndarray, *others: Floats) -> float:
-        try:
-            loss: float = self.kernel(lanes, choices, self.shown, self._sizes, *others)
-        except MistakeError as mistake:
-            raise mistake.naming(self._learner) from None
-        return loss
+    def _in_one_thread(self, values: Floats, who: Ints, floor: float) -> Floats:
+        thread, out = threading.get_ident(), np.empty(len(who))
+        if self._is_one_learner:
+            return self._run_for(thread, 0)(values, who, floor)
+        keys = np.column_stack([self.world_mates[who], values[:, self._whole_axes]])
+        for key, rows in rows_alike(keys).items():
+            out[rows] = self._run_for(thread, *map(int, key))(values[rows], who[rows], floor)
+        return out
 
+    def _prepared(self, thread: int, person: int, *wholes: int) -> Run:
+        """Return what computes losses in this person's world at these whole numbers. Each thread has its own."""
+        real = [name for name, span in self.model.free.items() if not span.whole]
+        whole = dict(zip((name for name in self.model.free if name not in real), wholes, strict=True))
+        learner = self.model.build(self.envs[person], self.model.middle | whole)
+        direct = self._bound(learner, list(self.model.free)) if _is_blind_to(learner, real) else None
+        return direct or functools.partial(self._one_by_one, learner)
 
-def likelihood_of(model: Model, data: Trials) -> Likelihood:
-    """Return the fastest likelihood that is right for the model."""
-    tried = [model.values(np.full(len(model.free), position)) for position in (0.3, 0.6)]
-    learner, plain = model.build(data.env, tried[0]), Likelihood(model, data)
-    if not isinstance(learner, Learner) or learner.has_own("step", "action_probabilities", "forget"):
-        return plain
-    if not learner.is_newborn():  # its constructor has filled its tables, and the loop would not
-        return plain
-    try:
-        fast = CompiledLikelihood(model, data, learner)
-    except compiled.CannotCompileError as error:
-        compiled.explain([learner], error)
-        return plain
-    choices = next(iter(data.by_subject.values()))[:TRIAL_CHOICES]
+    def _one_by_one(self, learner: Learner, values: Floats, who: Ints, floor: float) -> Floats:
+        out = np.empty(len(who))
+        for row in range(len(who)):
+            named = self.model.named(values[row])
+            twin = learner.with_keywords(named)
+            if twin.plan_views() != learner.array_views:
+                twin = self.model.build(self.envs[who[row]], named)
+            run = self._bound(twin, []) or super().losses
+            out[row] = run(values[row : row + 1], who[row : row + 1], floor)[0]
+        return out
 
-    def run(likelihood: Likelihood) -> list[Floats]:
-        return [likelihood.probabilities(values, choices) for values in tried]
+    def _bound(self, learner: Learner, free: list[str], rows: Floats | None = None) -> Run | None:
+        """Return the kernel for this learner, or None if it has another form than the one that was compiled."""
+        packed = copy.copy(self._packed)
+        if not packed.switch_to(learner):
+            return None
+        lanes = packed.lanes(compiled.aligned((1, len(learner.every_array))))
+        slots = np.array([packed.settings.index(name) if name in packed.settings else -1 for name in free], np.int64)
+        length = learner.world.layout.steps or 0
+        record = (self._steps, self._firsts, self.data.shown, slots, self.layout.feature_count, length)
+        odds = compiled.aligned((1, self.layout.actions)) if rows is None else rows
 
-    is_faithful = compiled.is_faithful(fast.kernel, [learner], lambda: run(plain), lambda: run(fast), choices)
-    return fast if is_faithful else plain
+        def run(values: Floats, who: Ints, floor: float) -> Floats:
+            out = np.empty(len(who))
+            try:
+                self.kernel(lanes, record, odds, values, who, floor, out)
+            except MistakeError as mistake:
+                raise mistake.naming(learner) from None
+            return out
+
+        return run
 
 
 class _Unknown:
@@ -150,15 +150,15 @@ class _Unknown:
     __bool__ = __eq__ = __hash__ = __repr__ = _refuse
 
 
-def _only_settings_vary(learner: Learner, free: list[str]) -> bool:
-    """Whether the loop can change the free parameters without `prepare`: they are real, and it never looks at them."""
+def _is_blind_to(learner: Learner, names: list[str]) -> bool:
+    """Whether the loop can change these parameters without `prepare`: they are real, and it never looks at them."""
     declared, unknown = fields.parameters_of(type(learner)), _Unknown()
-    if any(name not in declared or declared[name].kind is not float for name in free):
+    if any(name not in declared or declared[name].kind is not float for name in names):
         return False
     try:
-        twin = copy.deepcopy(learner).with_keywords(dict.fromkeys(free, unknown))
+        twin = copy.deepcopy(learner).with_keywords(dict.fromkeys(names, unknown))
     except Exception:
         return False
     holders = {name for name, value in vars(twin).items() if value is unknown}
-    constants = [np.asarray(getattr(twin, name, 0)) for name in fields.constants_of(type(twin))]
-    return holders == set(free) and not any(constant.dtype.hasobject for constant in constants)
+    constants = [getattr(twin, name, None) for name in fields.constants_of(type(twin))]
+    return holders == set(names) and not any(np.asarray(it).dtype.hasobject for it in constants if it is not None)

@@ -1,97 +1,73 @@
-"""How likely a participant's choices are under a model, by stepping the agent through them in Python."""
+"""How likely participants' choices are under a model, by stepping the agent through them in Python."""
 
-import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
-from wishful_gym.agents.choosing import check_probabilities
-from wishful_gym.agents.policies import PolicyAgent
-from wishful_gym.checks import Floats
-from wishful_gym.declared import MistakeError
+from wishful_gym.checks import Floats, Ints
+from wishful_gym.fitting.meeting import Pupil
 from wishful_gym.fitting.models import Model
-from wishful_gym.simulation.exact import can_be_scored_exactly
 from wishful_gym.trials.trials import Trials
 from wishful_gym.worlds.world import world_of
 
-FLOOR = 1e-300  # keeps the optimiser's objective finite where a choice is impossible
-NUDGE = 1e-7
-NO_GRADIENT = np.zeros(0)
-Objective = Callable[[Floats, Floats], float]
+FLOOR = 1e-300  # keeps a loss finite where a choice is impossible, so that a search can find its way out
+Losses = Callable[[Floats], Floats]
 
 
 class Likelihood:
-    """This works for any agent."""
+    """This works for any agent. A loss is a negative log-likelihood, and `who` numbers the entries of `by_subject`."""
 
     is_compiled = False
 
     def __init__(self, model: Model, data: Trials) -> None:
-        self.model, self.env, self.shown = model, data.env, data.shown
+        self.model, self.data = model, data
+        self.people, self.envs = list(data.by_subject.values()), data.envs
         self.layout = world_of(data.env).layout
+        first_with: dict[int, int] = {}
+        self.world_mates = np.array([first_with.setdefault(id(env), who) for who, env in enumerate(self.envs)])
+        """For each person, the first who has the same world."""
 
-    def probabilities(self, values: dict[str, float], choices: np.ndarray) -> Floats:
+    def on(self, data: Trials) -> "Likelihood":
+        """Return the same model's likelihood for other trials of the same people."""
+        return type(self)(self.model, data)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.model, self.data)
+
+    def losses(self, values: Floats, who: Ints, floor: float = FLOOR) -> Floats:
+        """Return a loss for each row of free parameters, and the person in that row of `who`."""
+        out = np.empty(len(who))
+        for row, person in enumerate(who):
+            rows = self.probabilities(self.model.named(values[row]), person)
+            out[row] = -log_likelihoods(rows, self.people[person], floor).sum()
+        return out
+
+    def of(self, who: int) -> Losses:
+        """Return `losses` for one person."""
+        return lambda values: self.losses(values, np.full(len(values), who))
+
+    def probabilities(self, values: dict[str, float], who: int) -> Floats:
         """Return the probability of each action before each choice, shape (choices, actions)."""
-        agent = self.model.build(self.env, values)
-        if can_be_scored_exactly(agent) and "offered" not in self.layout.feature_entries:
-            return policy_probabilities(agent, choices)
-        rows = np.zeros((len(choices), self.layout.actions))
-        takes_info = hasattr(agent, "step") and "info" in inspect.signature(agent.step).parameters
-        for index, choice in enumerate(choices):
-            if index and choice["starts_block"]:
-                agent = self.model.build(self.env, values)
-            rows[index] = self._meet(agent, choice, takes_info)
-        return rows
+        return np.array([probabilities for _, probabilities in self.replay(values, who)])
 
-    def loss(self, values: dict[str, float], choices: np.ndarray) -> float:
-        """Return the negative log-likelihood."""
-        return -float(log_likelihoods(self.probabilities(values, choices), choices, FLOOR).sum())
-
-    def objective(self, choices: np.ndarray) -> Objective:
-        """Return (positions, gradient) -> the loss. It fills `gradient`, which may be empty."""
-
-        def with_gradient(positions: Floats, gradient: Floats) -> float:
-            here = self.loss(self.model.values(positions), choices)
-            for index in range(len(gradient)):
-                step, nudged = -NUDGE if positions[index] > 0.5 else NUDGE, positions.copy()
-                nudged[index] += step
-                gradient[index] = (self.loss(self.model.values(nudged), choices) - here) / step
-            return here
-
-        return with_gradient
-
-    def _meet(self, agent: Any, choice: np.void, takes_info: bool) -> Floats:
-        """Return the agent's probabilities at one choice, and let it learn from what followed."""
-        layout, t = self.layout, int(choice["t"])
-        features, feedback = np.split(self.shown[choice["row"]], [layout.feature_count])
-        observation = layout.observation(choice["state"], t, features)
-        if hasattr(agent, "is_newborn") and hasattr(agent, "clock"):  # one of ours, which missed trials must not delay
-            agent.clock = [t]
-        probabilities = np.asarray(agent.action_probabilities(observation), float)
-        try:
-            check_probabilities(probabilities, "action_probabilities")
-        except MistakeError as mistake:
-            raise mistake.naming(agent) from None
-        if hasattr(agent, "step") and choice["teaches"]:
-            terminated = bool(choice["terminated"])
-            outcome = (
-                int(choice["action"]),
-                float(choice["reward"]),
-                layout.observation(choice["next_state"], t + 1, features),
-            )
-            extras = {"info": layout.feedback_as_info(feedback)} if takes_info else {}
-            agent.step(observation, *outcome, terminated, bool(choice["ends_episode"]) and not terminated, **extras)
-        return probabilities
+    def replay(self, values: dict[str, float], who: int) -> Iterator[tuple[Any, Floats]]:
+        """Yield the agent as it is at each choice, and its probabilities."""
+        layout = world_of(self.envs[who]).layout
+        for choice in self.people[who]:
+            if choice["starts_block"]:
+                pupil = Pupil(self.model.build(self.envs[who], values), layout)
+            shown = self.data.shown[choice["row"]]
+            yield pupil.agent, pupil.probabilities(choice["state"], int(choice["t"]), shown)
+            pupil.learn(choice, shown)
 
 
-def policy_probabilities(agent: PolicyAgent, choices: np.ndarray) -> Floats:
-    steps = agent.world.layout.steps
-    if agent.policy.timed and steps and (late := choices["t"] >= steps).any():
-        raise ValueError(
-            f"row {choices['line'][late][0]} is step {choices['t'][late][0]} of an episode that lasts {steps}:"
-            " mark episodes with a column `episode` or `block`, or give the env with its true length"
-        )
-    return agent.policy.probabilities(choices["t"], choices["state"])[..., 0]
+def rows_alike(keys: Floats) -> dict[tuple[float, ...], list[int]]:
+    """Return the numbers of the rows that hold each key."""
+    found: dict[tuple[float, ...], list[int]] = {}
+    for row, key in enumerate(map(tuple, keys.tolist())):
+        found.setdefault(key, []).append(row)
+    return found
 
 
 def log_likelihoods(probabilities: Floats, choices: np.ndarray, floor: float = 0.0) -> Floats:

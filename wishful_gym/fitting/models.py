@@ -1,8 +1,7 @@
 """A model to fit: an agent, the parameters held fixed, and the ranges of those that are free."""
 
-import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -12,42 +11,12 @@ from wishful_gym.agents import Agent
 from wishful_gym.catalog import lookup
 from wishful_gym.catalog.calls import parse_call
 from wishful_gym.checks import Floats
-from wishful_gym.fields import SCALES, Array, Parameter, arrays_of, parameters_of
+from wishful_gym.fields import Array, Parameter, arrays_of, parameters_of
+from wishful_gym.fitting.ranges import Range, range_of
 from wishful_gym.worlds.world import World
 
-LINEAR, LOG, INVERSE, RATE = range(len(SCALES))
 Agents = str | type | Sequence[str | type]
 Free = Iterable[str] | Mapping[str, tuple[float, float] | None]
-
-
-def value_at(position: float, least: float, most: float, scale: int, unit: float) -> float:
-    """Return a parameter's value at a position in [0, 1] along its range. Optimisers see only positions."""
-    low, high = least / unit, most / unit
-    if scale == LOG:
-        value = low * math.exp(position * math.log(high / low))
-    elif scale == INVERSE:  # even in log(1 + 1 / value), which reaches an infinite value
-        inverse = math.expm1((1 - position) * math.log1p(1 / low) + position * math.log1p(1 / high))
-        value = 1 / inverse if inverse > 0 else math.inf
-    elif scale == RATE:  # a tiny rate with a sharp choice rule is a narrow optimum, which an even search misses
-        value = low + math.expm1(position * math.log(101)) / 100 * (high - low)
-    else:
-        value = low + position * (high - low)
-    return min(max(value * unit, least), most)
-
-
-@dataclass(frozen=True)
-class Range:
-    low: float
-    high: float
-    scale: int = LINEAR
-    whole: bool = False
-    unit: float = 1.0
-
-    def at(self, position: float) -> float:
-        if position in (0, 1):
-            return (int if self.whole else float)(self.high if position else self.low)
-        value = value_at(float(position), self.low, self.high, self.scale, self.unit)
-        return round(value) if self.whole else value
 
 
 @dataclass(frozen=True)
@@ -55,25 +24,42 @@ class Model:
     label: str
     kind: Any
     fixed: dict[str, Any]
-    free: dict[str, Range]
-
-    def values(self, positions: Floats) -> dict[str, float]:
-        return {name: span.at(position) for (name, span), position in zip(self.free.items(), positions, strict=True)}
-
-    def typical_values(self, positions: Floats) -> dict[str, float]:
-        """Like `values`, with rates spread evenly, as a population's might be."""
-        even = {name: replace(span, scale=LINEAR) if span.scale == RATE else span for name, span in self.free.items()}
-        return replace(self, free=even).values(positions)
-
-    def holding(self, name: str, value: float) -> "Model":
-        free = {other: span for other, span in self.free.items() if other != name}
-        return replace(self, fixed=self.fixed | {name: value}, free=free)
+    asked: dict[str, tuple[float, float] | None]
+    """The free parameters, with any range that the user gave."""
+    free: dict[str, Range] = field(default_factory=dict)
 
     @property
-    def held(self) -> dict[str, Any]:
-        """Every single value that is not estimated, defaults included."""
-        defaults = lookup.agent_keywords(self.kind) or {}
-        return {name: it for name, it in (defaults | self.fixed).items() if name not in self.free and np.isscalar(it)}
+    def declared(self) -> dict[str, Parameter]:
+        return parameters_of(self.kind) if issubclass(self.kind, Agent) else {}
+
+    @property
+    def middle(self) -> dict[str, float]:
+        return self.values([0.5] * len(self.free))
+
+    def among(self, worlds: Sequence[World]) -> "Model":
+        """Return the model with ranges that cover those of all these worlds."""
+        free = {}
+        for name, given in self.asked.items():
+            spans = [range_of(name, given, self.declared.get(name), world) for world in worlds]
+            largest = max(spans, key=lambda span: span.unit)
+            free[name] = replace(largest, low=min(it.low for it in spans), high=max(it.high for it in spans))
+        return replace(self, free=free)
+
+    def for_population(self) -> "Model":
+        return replace(self, free={name: span.for_population() for name, span in self.free.items()})
+
+    def values(self, positions: Iterable[float]) -> dict[str, float]:
+        return {name: span.at(position) for (name, span), position in zip(self.free.items(), positions, strict=True)}
+
+    def named(self, values: Floats | Sequence[float]) -> dict[str, float]:
+        return {name: span.as_kind(value) for (name, span), value in zip(self.free.items(), values, strict=True)}
+
+    def held(self, env: Any, has_next_states: bool) -> dict[str, Any]:
+        """Return every single value that is not estimated, defaults included."""
+        values = (lookup.agent_keywords(self.kind) or {}) | self.fixed
+        if issubclass(self.kind, Agent):
+            values |= self.build(env, self.middle).defaults_in_effect(has_next_states)
+        return {name: value for name, value in values.items() if name not in self.free and np.isscalar(value)}
 
     def build(self, env: Any, values: Mapping[str, float]) -> Any:
         return self.kind(env, **self.fixed, **values)
@@ -102,7 +88,7 @@ def shown_to(kinds: Iterable[type]) -> dict[str, Array]:
     return {name: array for name, array in arrays.items() if array.role in ("feature", "feedback")}
 
 
-def models_for(agents: Agents, fixed: Mapping[str, Any], free: Free, world: World) -> list[Model]:
+def models_for(agents: Agents, fixed: Mapping[str, Any], free: Free, worlds: Sequence[World]) -> list[Model]:
     """Return the models. `fixed` and `free` apply to every agent that has the parameter, unless it says otherwise."""
     parsed = parse_agents(agents)
     ranges = dict(free) if isinstance(free, Mapping) else dict.fromkeys([free] if isinstance(free, str) else free)
@@ -123,25 +109,6 @@ def models_for(agents: Agents, fixed: Mapping[str, Any], free: Free, world: Worl
         held = {name: value for name, value in held.items() if name not in freed}
         wanted: dict[str, Any] = {name: None for name, it in declared.items() if it.free and it.fit_range}
         wanted |= freed | {name: span for name, span in ranges.items() if names is None or name in names}
-        spans = {
-            name: _range(name, span, declared.get(name), world) for name, span in wanted.items() if name not in held
-        }
-        models.append(Model(label, kind, held, spans))
+        asked = {name: span for name, span in wanted.items() if name not in held}
+        models.append(Model(label, kind, held, asked).among(worlds))
     return models
-
-
-def _range(name: str, given: tuple[float, float] | None, declared: Parameter | None, world: World) -> Range:
-    declared = declared or Parameter(None, float)
-    if declared.kind not in (float, int):
-        raise ValueError(f"{name} is not a number, so it cannot be free: fit one agent for each of its values")
-    layout, rewards = world.layout, world.reward_range if declared.in_rewards else None
-    unit = 1 if rewards is None else float(np.abs(rewards).max()) or 1.0
-    usual = declared.fit_range(layout) if callable(declared.fit_range) else declared.fit_range
-    span = given or (usual and (unit * usual[0], unit * usual[1]))
-    if span is None or np.shape(span) != (2,):
-        raise ValueError(f"{name} needs a range to be fitted in: give it as --free {name}=low:high")
-    low, high = (declared.checked(name, bound) for bound in span)
-    scale = SCALES.index(declared.scale) if low > 0 or declared.scale == "rate" else LINEAR
-    if not low <= high or (math.isinf(high) and scale != INVERSE):
-        raise ValueError(f"the range of {name} must be finite and rise, not {low} to {high}")
-    return Range(low, high, scale, declared.kind is int, unit)

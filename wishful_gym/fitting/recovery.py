@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import asdict, dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,18 +11,23 @@ import pandas as pd
 from wishful_gym import checks
 from wishful_gym.agents import BasePlanner
 from wishful_gym.catalog import lookup
-from wishful_gym.fitting.fit import checked_likelihood, describe, fit_models, share_of_wins
+from wishful_gym.fitting import comparison, estimating
+from wishful_gym.fitting.estimates import Estimates, Settings
 from wishful_gym.fitting.models import Agents, Free, Model, models_for, parse_agents, shown_to
-from wishful_gym.fitting.search import starting_points
+from wishful_gym.fitting.ranges import LINEAR, RATE, spread_points
+from wishful_gym.fitting.replaying import replay
 from wishful_gym.mdp.model import MDP
 from wishful_gym.output import folders
+from wishful_gym.output.messages import now_and_then
 from wishful_gym.simulation.sampled import simulate
 from wishful_gym.storage import PathLike
 from wishful_gym.trials.description import Description
 from wishful_gym.trials.reading import read
+from wishful_gym.trials.trials import Trials
 from wishful_gym.worlds.world import world_of
 from wishful_gym.wrappers import Env
 
+Progress = Callable[[float], None]
 BANDIT = "Lottery-v0(lotteries=[[(1, 0.7), (0, 0.3)], [(1, 0.3), (0, 0.7)]], steps=200)"
 
 
@@ -31,9 +36,9 @@ class Recovery:
     """The result of `recover`."""
 
     estimates: pd.DataFrame
-    """A row for each simulated participant and parameter: the true value, the fitted one, and any range."""
+    """A row for each simulated participant and parameter: the true value, the fitted one, and its interval."""
     confusion: pd.DataFrame
-    """For each true agent (row), the share of its participants that each agent (column) fits best by BIC."""
+    """For each true agent (row), the share of its participants that each agent (column) has most evidence for."""
 
     @property
     def summary(self) -> pd.DataFrame:
@@ -59,18 +64,26 @@ class Recovery:
         return f"{self.summary.to_string(index=False)}\n\n{self.confusion}"
 
 
+class Study(NamedTuple):
+    """The trials of one agent's simulated participants, and their true parameters."""
+
+    data: Trials
+    true: list[dict[str, float]]
+
+
 def recover(
     agents: Agents,
     env: Env | MDP | str | None = None,
     *,
     participants: int = 50,
     episodes: int = 1,
+    method: str = "maximum_likelihood",
     fixed: Mapping[str, Any] | None = None,
     free: Free = (),
     starts: int = 10,
     seed: int = 0,
     out: PathLike | None = None,
-    progress: Callable[[float], None] = lambda _: None,
+    progress: Progress | None = None,
 ) -> Recovery:
     """Simulate participants of each agent, with parameters spread over their ranges, and fit every agent to all.
 
@@ -80,59 +93,72 @@ def recover(
     if env is None:
         env = "JobMarket-v0" if any(issubclass(kind, BasePlanner) for _, kind, _ in parse_agents(agents)) else BANDIT
     truth = lookup.make_world(env) if isinstance(env, str) else env
-    models = models_for(agents, fixed or {}, free, world := world_of(truth))
+    world = world_of(truth)
+    models = models_for(agents, fixed or {}, free, [world])
     count = checks.whole("participants", participants, 1) * checks.whole("episodes", episodes, 1) * len(models)
     checks.fits_in_memory(f"the trials of {count:,} episodes", 1000 * count * (world.layout.steps or 1))
-    checks.whole("starts", starts, 1, 10_000)
+    settings = estimating.settings_for(models, method, starts, 0.0, seed, {}, Settings.most_draws)
     task = env if isinstance(env, str | MDP) else str(getattr(env.unwrapped.spec, "kwargs", env))
-    spec = {"env": task, "agents": describe(models), "participants": participants, "episodes": episodes}
-    with (
-        nullcontext()
-        if out is None
-        else folders.claim(out, "recovery", spec | {"starts": starts, "seed": seed}) as folder
-    ):
-        trials, true = _simulate(models, truth, participants, episodes, checks.whole("seed", seed))
-        data = read(trials, Description(), truth, shown_to(model.kind for model in models))
-        table = fit_models(data, [checked_likelihood(model, data) for model in models], starts, 0, seed, progress).table
-        result = _compare(table, true)
+    spec = {"env": task, "agents": estimating.spec_of(models), "participants": participants, "episodes": episodes}
+    spec |= {"starts": starts, "seed": seed} | ({"method": method} if method == "hierarchical" else {})
+    rng = np.random.default_rng(seed)
+
+    def study_of(number: int) -> Study:
+        model, tables = models[number], []
+        even = {name: replace(span, scale=LINEAR) if span.scale == RATE else span for name, span in model.free.items()}
+        points = spread_points(participants, len(model.free), int(rng.integers(2**63)))
+        true = [replace(model, free=even).values(positions) for positions in points]
+        for subject, values in enumerate(true, number * participants):
+            luck = int(rng.integers(2**63))
+            life = simulate(model.build(truth, values), truth, runs=1, episodes=episodes, seed=luck, record=True)
+            tables.append(life.trials().assign(subject=subject))
+        wanted = shown_to(model.kind for model in models)
+        return Study(read(pd.concat(tables, ignore_index=True), Description(), truth, wanted), true)
+
+    return _recovered(models, study_of, settings, spec, out, progress or now_and_then("Recovering"))
+
+
+def of_fits(fits: list[Estimates], settings: Settings, seed: int, out: PathLike | None, progress: Progress) -> Recovery:
+    """Recover on the participants' own tasks, from the parameters that were fitted to them."""
+    models, rng = [fit.likelihood.model for fit in fits], np.random.default_rng(checks.whole("seed", seed))
+    settings = replace(settings, held_out=0.0, seed=seed)
+    spec = {"data": str(fits[0].likelihood.data), "agents": estimating.spec_of(models), **asdict(settings)}
+
+    def study_of(number: int) -> Study:
+        true = fits[number].draw(rng)
+        return Study(replay(fits[number].likelihood, true, rng), true)
+
+    return _recovered(models, study_of, settings, spec, out, progress)
+
+
+def _recovered(
+    models: list[Model],
+    study_of: Callable[[int], Study],
+    settings: Settings,
+    spec: Mapping[str, object],
+    out: PathLike | None,
+    progress: Progress,
+) -> Recovery:
+    rows: list[list[object]] = []
+    wins: dict[str, pd.Series[float]] = {}
+    with nullcontext() if out is None else folders.claim(out, "recovery", spec) as folder:
+        for number, model in enumerate(models):
+            study = study_of(number)
+            likelihoods = estimating.likelihoods_for(study.data, models, settings)
+            fits = estimating.estimate_all(
+                likelihoods, settings, lambda done: progress((len(wins) + done) / len(models))
+            )
+            estimating.warn_of_unconverged(fits)
+            wins[model.label] = comparison.share_of_wins(comparison.evidence_of(fits)).mean()
+            for subject, true, (_, columns) in zip(study.data.by_subject, study.true, fits[number].found, strict=True):
+                for name, value in true.items():
+                    rows.append(
+                        [model.label, subject, name, value, *(columns[name + it] for it in ("", "_low", "_high"))]
+                    )
+        estimates = pd.DataFrame(rows, columns=["agent", "subject", "parameter", "true", "fitted", "low", "high"])
+        result = Recovery(estimates, pd.DataFrame(wins).T.rename_axis(index="true_agent", columns="agent"))
         if folder:
-            from wishful_gym.fitting.reports import write_recovery
+            from wishful_gym.fitting.recovery_report import write_recovery
 
-            write_recovery(result, models, folder)
+            write_recovery(result.estimates, result.summary, result.confusion, models, folder)
     return result
-
-
-def _simulate(
-    models: list[Model], env: Env | MDP, participants: int, episodes: int, seed: int
-) -> tuple[pd.DataFrame, dict[str, tuple[str, dict[str, float]]]]:
-    seeds, frames = np.random.default_rng(seed), []
-    true: dict[str, tuple[str, dict[str, float]]] = {}
-    for model in models:
-        for positions in starting_points(participants, len(model.free), int(seeds.integers(2**63))):
-            subject, values = str(len(true)), model.typical_values(positions)
-            luck = int(seeds.integers(2**63))
-            life = simulate(model.build(env, values), env, runs=1, episodes=episodes, seed=luck, record=True)
-            frames.append(life.trials().assign(subject=subject))
-            true[subject] = model.label, values
-    return pd.concat(frames, ignore_index=True), true
-
-
-def _compare(table: pd.DataFrame, true: dict[str, tuple[str, dict[str, float]]]) -> Recovery:
-    table = table.assign(true_agent=[true[subject][0] for subject in table["subject"]], wins=share_of_wins(table))
-    labels = list(table["agent"].unique())
-    confusion = table.pivot_table("wins", "true_agent", "agent").loc[labels, labels]
-    estimates = [
-        [
-            row["agent"],
-            row["subject"],
-            name,
-            value,
-            row[name],
-            *(row.get(f"{name}_{end}", np.nan) for end in ("low", "high")),
-        ]
-        for row in table[table["agent"] == table["true_agent"]].to_dict("records")
-        for name, value in true[row["subject"]][1].items()
-    ]
-    return Recovery(
-        pd.DataFrame(estimates, columns=["agent", "subject", "parameter", "true", "fitted", "low", "high"]), confusion
-    )

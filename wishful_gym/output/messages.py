@@ -2,6 +2,8 @@
 
 import re
 import sys
+import time
+from collections.abc import Callable
 from typing import TextIO
 
 _CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")  # a line break is harmless
@@ -17,3 +19,16 @@ def printable(text: object, stream: TextIO | None = None) -> str:
 def say(text: object) -> None:
     """Tell the user what a run is doing, apart from its results."""
     print(printable(text, sys.stderr), file=sys.stderr)
+
+
+def now_and_then(title: str, seconds: float = 10.0) -> Callable[[float], None]:
+    """Return a report of progress that says nothing of a short job, and a line every few seconds of a long one."""
+    last = time.monotonic()
+
+    def report(done: float) -> None:
+        nonlocal last
+        if time.monotonic() > last + seconds:
+            last = time.monotonic()
+            say(f"{title}: {done:.0%}")
+
+    return report

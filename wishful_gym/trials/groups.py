@@ -23,7 +23,9 @@ def names_in(sheet: Sheet, roles: Roles) -> list[str]:
     sheet.refuse(np.asarray(labels == ""), "the group is empty. Fill it in, or leave out such rows with --where")
     names = sorted(present(labels), key=spelling.natural)
     if len(names) < 2:
-        raise ValueError(f"every row is in the group {listed(names)}, so there is nothing to compare: leave out --group")
+        raise ValueError(
+            f"every row is in the group {listed(names)}, so there is nothing to compare: leave out --group"
+        )
     return names
 
 

@@ -10,6 +10,7 @@ from wishful_gym.catalog import lookup
 from wishful_gym.simulation.result import Result
 from wishful_gym.trials.reading import read_trials
 from wishful_gym.trials.trials import Trials
+from wishful_gym.worlds.curves import Curves
 from wishful_gym.worlds.world import World, world_of
 from wishful_gym.wrappers import Env
 
@@ -34,7 +35,7 @@ def signature(behaviour: Behaviour | Mapping[str, Behaviour], env: Env | str | N
     world = next((world for world in worlds if world.has_task), None)
     if world is None:
         raise ValueError("these trials do not say which task they come from: give the env, such as 'TwoStep-v0'")
-    return pd.concat([_averaged(name, trials, world) for name, trials in sources.items()], ignore_index=True)
+    return pd.concat([_in_task(name, trials, world) for name, trials in sources.items()], ignore_index=True)
 
 
 def _as_trials(source: Behaviour) -> Trials:
@@ -51,27 +52,37 @@ def _as_trials(source: Behaviour) -> Trials:
     return source
 
 
-def _averaged(name: str, trials: Trials, world: World) -> pd.DataFrame:
+def _in_task(name: str, trials: Trials, world: World) -> pd.DataFrame:
     found, wanted = world_of(trials.env).layout, world.layout
     if (found.states, found.actions) != (wanted.states, wanted.actions):
         raise ValueError(
             f"the trials have {found.states} states and {found.actions} actions, but the task has {wanted.states} and"
             f" {wanted.actions}: say which is which with `states` and `actions`"
         )
-    steps = trials.table()
-    who = steps["subject"]
-    steps["subject"] = np.repeat(list(trials.by_subject), list(map(len, trials.by_subject.values())))  # groups apart
-    steps["starts_episode"] = np.roll(trials.steps["ends_episode"], 1)
+    steps = steps_of(trials)
     try:
-        curves = world.task.signature(steps)
+        return averaged(name, steps, world.task.signature(steps))
     except KeyError as error:
         raise ValueError(f"the signature needs {error.args[0]}, which the trials lack: give it in `features`") from None
+
+
+def steps_of(trials: Trials) -> pd.DataFrame:
+    """Return the table that a signature is computed from. A person's trials in two groups count as two subjects."""
+    steps = trials.table()
+    subjects = np.repeat(list(trials.by_subject), list(map(len, trials.by_subject.values())))
+    return steps.assign(
+        subject=subjects, person=steps["subject"], starts_episode=np.roll(trials.steps["ends_episode"], 1)
+    )
+
+
+def averaged(name: str, steps: pd.DataFrame, curves: Curves) -> pd.DataFrame:
+    """Return the curves' means. A step may count at several places, as rows with its index."""
     parts = []
     for line, values in curves.lines.items():
-        means, errors = _pooled(values.astype(float), curves.x, who)
+        means, errors = _pooled(values.astype(float), curves.x, steps["person"])
         columns = {curves.x_label: means.index, curves.y_label: means, f"{curves.y_label}_se": errors}
         parts.append(pd.DataFrame(columns).assign(line=line, source=name))
-    return pd.concat(parts)
+    return pd.concat(parts, ignore_index=True)
 
 
 def _pooled(values: "pd.Series[float]", x: "pd.Series[Any]", who: "pd.Series[str]") -> tuple[Any, Any]:
@@ -79,7 +90,8 @@ def _pooled(values: "pd.Series[float]", x: "pd.Series[Any]", who: "pd.Series[str
 
     A mean of people's own means would be biased: one who quits a job at once has few steps in it, all of them quits.
     """
-    by_person = values.dropna().groupby([x, who]).agg(["sum", "count"])
+    rows = pd.DataFrame({"value": values, "x": x}).join(who).dropna()
+    by_person = rows.groupby(["x", who.name])["value"].agg(["sum", "count"])
     totals, people = by_person.groupby(level=0).sum(), by_person.groupby(level=0).size()
     means = totals["sum"] / totals["count"]
     residuals = by_person["sum"] - by_person["count"].mul(means, level=0)

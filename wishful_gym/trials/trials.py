@@ -70,6 +70,11 @@ class Trials:
         """The world of each entry of `by_subject`."""
         return [self.own_envs.get(name, self.env) for name in self.by_subject]
 
+    @property
+    def worlds(self) -> list[World]:
+        """Each world that occurs."""
+        return [world_of(env) for env in {id(env): env for env in self.envs}.values()]
+
     def who(self, each_step: bool = False) -> pd.DataFrame:
         """Return the `subject`, and any `group`, of each entry of `by_subject` or of each step."""
         if self.grouped:
@@ -102,6 +107,10 @@ class Trials:
     @property
     def has_stages(self) -> bool:
         return "action of stage 2" in self.columns
+
+    @property
+    def has_next_states(self) -> bool:
+        return self.has("next_state") or self.has_stages
 
     def has(self, role: str) -> bool:
         return any(name.partition(" ")[0] == role for name in self.columns)

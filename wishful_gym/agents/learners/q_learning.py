@@ -56,18 +56,27 @@ class QLearning(Learner):
             softmax(out, temperature)
         else:
             greedy(out)
-        epsilon = given_or(self.epsilon, DEFAULT_EPSILON if temperature < 0 else 0.0)
-        even = 1 / total_of(self.offered)
-        for action in range(self.actions):
-            out[action] += epsilon * (even * self.offered[action] - out[action])
+        epsilon = self.epsilon_in_effect()
+        if epsilon > 0:
+            even = 1 / total_of(self.offered)
+            for action in range(self.actions):
+                out[action] += epsilon * (even * self.offered[action] - out[action])
 
     def update(self, state: int, action: int, reward: float, next_state: int, terminated: bool) -> None:
-        discount = given_or(self.discount, DEFAULT_DISCOUNT if self.states > 1 else 0.0)
-        future = 0.0 if terminated else discount * largest(self.values[next_state])
+        future = 0.0 if terminated else self.discount_in_effect() * largest(self.values[next_state])
         surprise = reward + future - self.values[state, action]
         rate = given_or(self.negative_learning_rate, self.learning_rate) if surprise < 0 else self.learning_rate
         self.values[state, action] += rate * surprise
         self.last_choice[state] = action
+
+    def discount_in_effect(self) -> float:
+        return given_or(self.discount, DEFAULT_DISCOUNT if self.states > 1 else 0.0)
+
+    def epsilon_in_effect(self) -> float:
+        return given_or(self.epsilon, DEFAULT_EPSILON if self.temperature is None else 0.0)
+
+    def defaults_in_effect(self, has_next_states: bool) -> dict[str, float]:
+        return {"discount": self.discount_in_effect() * has_next_states, "epsilon": self.epsilon_in_effect()}
 
 
 def given_or(value: float | None, otherwise: float) -> float:

@@ -1,0 +1,85 @@
+"""Fitting several models by the method that was asked for."""
+
+import logging
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
+from typing import Any
+
+import pandas as pd
+
+from wishful_gym import checks
+from wishful_gym.fitting import hierarchical, intervals, maximum_likelihood, populations
+from wishful_gym.fitting.binding import likelihood_of
+from wishful_gym.fitting.estimates import METHODS, Estimates, Settings
+from wishful_gym.fitting.likelihoods import Likelihood
+from wishful_gym.fitting.models import Model
+from wishful_gym.fitting.sampler import Prior
+from wishful_gym.output.messages import printable
+from wishful_gym.trials.trials import Trials
+
+Priors = Mapping[str, tuple[float, ...]]
+
+
+def settings_for(
+    models: list[Model], method: str, starts: int, held_out: float, seed: int, priors: Priors, most_draws: int
+) -> Settings:
+    if checks.one_of("method", method, METHODS) != "hierarchical" and priors:
+        raise ValueError("priors are for a hierarchical fit: add --method hierarchical")
+    free = {name: None for model in models for name in model.free}
+    return Settings(
+        method=method,
+        starts=checks.whole("starts", starts, 1, 10_000),
+        held_out=checks.number("held_out", held_out, 0, 0.9),
+        seed=checks.whole("seed", seed),
+        priors={checks.one_of("free parameter", name, free): _prior(name, given) for name, given in priors.items()},
+        most_draws=checks.whole("most_draws", most_draws, 20, 10_000_000),
+    )
+
+
+def _prior(name: str, given: Any) -> Prior:
+    numbers = checks.floats(f"the prior of {name}", given)
+    if numbers.shape not in ((2,), (3,)):
+        raise ValueError(f"the prior of {name} must be (mean, sd) or (mean, sd, spread), not {given!r}")
+    prior = Prior(*numbers.tolist())
+    checks.number(f"the prior mean of {name}, which is on the scale of a standard normal,", prior.mean, -6, 6)
+    checks.number(f"the prior sd of {name}", prior.sd, 1e-3, 10)
+    checks.number(f"the prior spread of {name}", prior.spread, 1e-3, 10)
+    return prior
+
+
+def likelihoods_for(data: Trials, models: list[Model], settings: Settings) -> list[Likelihood]:
+    """Return each model's likelihood, so that whatever cannot be fitted is refused before any fit starts."""
+    if settings.method == "hierarchical":
+        populations.check_sizes(data)
+        return [likelihood_of(model.for_population(), data) for model in models]
+    alone = data.each_alone()
+    return [likelihood_of(model, alone) for model in models]
+
+
+def estimate_all(
+    likelihoods: list[Likelihood], settings: Settings, progress: Callable[[float], None]
+) -> list[Estimates]:
+    fits: list[Estimates] = []
+    for likelihood in likelihoods:
+        method = hierarchical if settings.method == "hierarchical" and likelihood.model.free else maximum_likelihood
+        fits.append(method.estimate(likelihood, settings, lambda done: progress((len(fits) + done) / len(likelihoods))))
+    progress(1.0)
+    return fits
+
+
+def warn_of_unconverged(fits: list[Estimates]) -> None:
+    for warning in (warning for fit in fits for warning in fit.warnings):
+        logging.getLogger("wishful_gym").warning(printable(warning))
+
+
+def table_of(fits: list[Estimates]) -> pd.DataFrame:
+    table = pd.concat([fit.table for fit in fits], ignore_index=True)
+    flags = [name for name in (*intervals.FLAGS, "indistinguishable") if name in table]
+    return pd.concat([table.drop(columns=flags), table[flags].fillna("")], axis=1)
+
+
+def spec_of(models: list[Model]) -> dict[str, Any]:
+    return {
+        model.label: {"fixed": model.fixed, "free": {name: asdict(span) for name, span in model.free.items()}}
+        for model in models
+    }

@@ -1,0 +1,103 @@
+"""How the people of a study are drawn from populations, with groups of people or conditions within people."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+from scipy import linalg
+from scipy.special import ndtr
+
+from wishful_gym import checks
+from wishful_gym.checks import Floats, Ints
+from wishful_gym.fitting.grid_points import axes_of
+from wishful_gym.fitting.likelihoods import FLOOR, Likelihood
+from wishful_gym.fitting.policy_likelihood import PolicyLikelihood
+from wishful_gym.fitting.ranges import Box
+from wishful_gym.fitting.sampler import CHAINS, Prior
+from wishful_gym.trials.trials import Trials
+
+MOST_PLANS = 100_000
+MOST_CONDITIONS = 12
+
+
+class Population:
+    """The people of one sampler, and how their x becomes the parameters of each of their entries in `by_subject`.
+
+    With conditions within people, a person's x holds their mean over the conditions and then contrasts between
+    those, each with a mu and a sigma of its own. With two conditions, the contrast is their difference.
+    """
+
+    def __init__(self, likelihood: Likelihood, entries: Ints, conditions: list[str]) -> None:
+        self.likelihood, self.entries = likelihood, entries
+        who = likelihood.data.who().iloc[entries]
+        self._person, self.people = pd.factorize(who["subject"])
+        count = max(1, len(conditions))
+        self.design = np.column_stack([np.ones(count), -linalg.helmert(count).T / math.sqrt(2)])
+        """A row for each condition: the weights of the mean and of each contrast."""
+        self._weights = self.design[
+            pd.Index(conditions).get_indexer(pd.Index(who["group"])) if conditions else [0] * len(entries)
+        ]
+        self._who, self._values_at = np.repeat(entries, CHAINS), Box(likelihood.model.free.values())
+        self._grid: dict[int, Floats] = {}
+        if isinstance(likelihood, PolicyLikelihood):  # a plan for each proposal would take hours
+            axes, spans = axes_of(likelihood.model, likelihood.slip_axis, MOST_PLANS), likelihood.model.free
+            self._grid = {
+                axis: axes[axis] for axis, span in enumerate(spans.values()) if axis in axes and not span.whole
+            }
+
+    def priors(self, given: Mapping[str, Prior]) -> list[Prior]:
+        means = [given.get(name, Prior()) for name in self.likelihood.model.free]
+        return means + [prior._replace(mean=0.0) for prior in means] * (len(self.design) - 1)
+
+    def of_entries(self, x: Floats) -> Floats:
+        """Return each entry's x, from people's x of shape (..., people, chains, contrasts x parameters)."""
+        if len(self.design) == 1:
+            return x
+        by_contrast = x[..., self._person, :, :].reshape(*x.shape[:-3], len(self.entries), CHAINS, len(self.design), -1)
+        return np.asarray(np.einsum("ek,...eckp->...ecp", self._weights, by_contrast))
+
+    def of_conditions(self, mu: Floats, sigma: Floats) -> tuple[Floats, Floats]:
+        """Return the mu and the sigma in each condition, with a new axis for those before the parameters'."""
+        mu, sigma = (it.reshape(*it.shape[:-1], len(self.design), -1) for it in (mu, sigma))
+        return self.design @ mu, np.sqrt(self.design**2 @ sigma**2)
+
+    def values(self, x: Floats) -> Floats:
+        """Return the parameters at which the likelihood is computed, for entries' x of shape (rows, parameters)."""
+        positions = ndtr(x)
+        for axis, points in self._grid.items():
+            positions[:, axis] = points[np.rint(positions[:, axis] * (len(points) - 1)).astype(int)]
+        return self._values_at(positions)
+
+    def log_likelihood(self, x: Floats, floor: float = FLOOR) -> Floats:
+        """Return it for each person and chain."""
+        values = self.values(self.of_entries(x).reshape(len(self._who), -1))
+        logs = -self.likelihood.losses(values, self._who, floor).reshape(-1, CHAINS)
+        if len(self.design) == 1:
+            return logs
+        totals = np.zeros((len(self.people), CHAINS))
+        np.add.at(totals, self._person, logs)
+        return totals
+
+
+def populations_in(likelihood: Likelihood) -> list[Population]:
+    """Return one population for each group of people, or one for all if anybody is in two groups."""
+    who, groups = likelihood.data.who(), likelihood.data.groups
+    if not groups or who["subject"].duplicated().any():
+        return [Population(likelihood, np.arange(len(who)), groups)]
+    return [Population(likelihood, np.flatnonzero(who["group"] == group), []) for group in groups]
+
+
+def check_sizes(data: Trials) -> None:
+    who = data.who()
+    if who["subject"].nunique() < 2:
+        raise ValueError(
+            "a hierarchical fit needs at least two participants, and these trials have one:"
+            " name the column that tells them apart with --subject, or leave out --method"
+        )
+    for group in data.groups:
+        if (who["group"] == group).sum() < 2:
+            raise ValueError(
+                f"the group {group!r} has one participant, and a hierarchical fit needs at least two in each"
+            )
+    checks.number("the number of groups", len(data.groups), 0, MOST_CONDITIONS)

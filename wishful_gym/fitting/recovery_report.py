@@ -1,0 +1,48 @@
+"""The tables, figures and page of a recovery."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from wishful_gym.fitting.models import Model
+from wishful_gym.fitting.ranges import INVERSE, LOG, RECIPROCAL
+from wishful_gym.output import plots, style
+from wishful_gym.output.pages import write_page
+from wishful_gym.output.tables import write_csv
+
+
+def write_recovery(
+    estimates: pd.DataFrame, summary: pd.DataFrame, confusion: pd.DataFrame, models: list[Model], folder: Path
+) -> None:
+    write_csv(estimates, folder / "recovery.csv")
+    write_csv(confusion.reset_index(), folder / "confusion.csv")
+    figures = []
+    if len(estimates):
+        caption = "Fitted against true values. A grey bar is a 95% interval."
+        figures.append((style.save(_scatter(estimates, models), folder / "recovery"), caption))
+    shares = confusion.rename_axis(index="true agent", columns="best fit").stack().reset_index(name="share")  # type: ignore[call-overload]
+    heat_map = plots.heat_map(shares, "best fit", "true agent", "share")
+    figures.append(
+        (style.save(heat_map, folder / "confusion"), "Which agent fits the participants of each agent best.")
+    )
+    write_page("recovery.html", folder / "report.html", title="What fitting recovers", summary=summary, figures=figures)
+
+
+def _scatter(estimates: pd.DataFrame, models: list[Model]) -> Figure:
+    spans = {(model.label, name): span for model in models for name, span in model.free.items()}
+    figure, panels = style.panels(len(spans), size=(3.2, 3.0))
+    for axes, ((agent, name), span) in zip(panels, spans.items(), strict=True):
+        rows = estimates[(estimates["agent"] == agent) & (estimates["parameter"] == name)]
+        # An infinite estimate is drawn at the edge rather than left out.
+        top = span.high if np.isfinite(span.high) else 10 * rows["true"].max()
+        axes.plot([span.low, top], [span.low, top], color="#aaaaaa", linewidth=1)
+        axes.vlines(rows["true"], rows["low"], rows["high"].clip(upper=top), color="#bbbbbb", linewidth=1)
+        axes.scatter(rows["true"], rows["fitted"].clip(upper=top), s=14, color=style.COLOURS[0], zorder=3)
+        scale = "log" if span.scale in (LOG, INVERSE, RECIPROCAL) else "linear"
+        axes.set(xscale=scale, yscale=scale, xlabel=style.plain(f"true {name}"), ylabel="fitted")
+        if flat := (rows["fitted"].isna() & rows["low"].isna()).sum():
+            axes.text(0.03, 0.95, f"{flat} more on a plateau", transform=axes.transAxes, fontsize=8, color="#555555")
+        axes.set_title(style.plain(agent.replace("(", "\n(")), fontsize=9)
+    return figure

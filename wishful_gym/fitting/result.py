@@ -1,0 +1,162 @@
+"""What `fit` returns."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from wishful_gym import checks
+from wishful_gym.checks import Floats
+from wishful_gym.fitting import comparison, predictions, recovery, regressors
+from wishful_gym.fitting.estimates import Estimates, Settings
+from wishful_gym.fitting.estimating import table_of
+from wishful_gym.fitting.posterior import Posterior
+from wishful_gym.fitting.replaying import as_trial_file, replay
+from wishful_gym.output.messages import now_and_then
+from wishful_gym.storage import PathLike
+from wishful_gym.trials.trials import Trials
+
+SCORES = ["log_likelihood", "aic", "bic", "held_out_log_likelihood"]
+
+
+@dataclass(frozen=True, repr=False)
+class Fit:
+    """The result of `fit`. Print it for a summary."""
+
+    data: Trials
+    """The choices as they were read. Printing it shows the counts, and which column had which role."""
+    _fits: list[Estimates]
+    _settings: Settings
+    _tables: bool | Sequence[str]
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """A row for each subject and agent: scores, estimates with their 95% intervals, and flags."""
+        return table_of(self._fits)
+
+    @cached_property
+    def probabilities(self) -> dict[str, Floats]:
+        """For each agent, its probability of each action before each choice."""
+        return {fit.label: np.concatenate(fit.probabilities) for fit in self._fits}
+
+    @property
+    def group(self) -> pd.DataFrame:
+        """A row for each agent and for chance: scores summed over participants, the highest evidence first."""
+        one = self._fits[0].table
+        guesses = one["chance_log_likelihood"]
+        criterion = np.nan if self._posteriors else -2 * guesses
+        chance = one.assign(agent=comparison.CHANCE, parameters=0, log_likelihood=guesses, aic=criterion, bic=criterion)
+        chance["held_out_log_likelihood"] = one["held_out_chance_log_likelihood"]
+        by_agent = pd.concat([self.table, chance]).groupby("agent", sort=False)
+        evidence = self.log_evidence.assign(chance=comparison.by_person(self._fits[0], "chance_log_likelihood"))
+        summed = by_agent[SCORES].sum(min_count=1)
+        summed["parameters"] = by_agent["parameters"].first()
+        summed["mean_log_likelihood"], summed["mean_bic"] = by_agent["log_likelihood"].mean(), by_agent["bic"].mean()
+        summed["best_for"] = comparison.share_of_wins(evidence).sum()
+        best_first = evidence.sum().sort_values(ascending=False, kind="stable").index
+        return summed.loc[best_first].rename_axis("agent").reset_index()
+
+    @cached_property
+    def comparison(self) -> pd.DataFrame:
+        """A row for each agent and for chance: held-out scores with standard errors, and random-effects selection."""
+        return comparison.compare(self._fits)
+
+    @property
+    def log_evidence(self) -> pd.DataFrame:
+        """Each subject's (row) log marginal likelihood under each agent (column). Without a population, -BIC / 2."""
+        return comparison.evidence_of(self._fits)
+
+    @cached_property
+    def trials(self) -> pd.DataFrame:
+        """A row for each agent and scored trial, with its line in the file, its log-likelihood and any `tables`."""
+        return pd.concat([regressors.trial_table(fit, self._tables) for fit in self._fits], ignore_index=True)
+
+    @cached_property
+    def population(self) -> pd.DataFrame:
+        """A row for each agent, parameter and group of a hierarchical fit: its range, median person, mu and sigma."""
+        return pd.concat([it.population() for it in self._hierarchical().values()], ignore_index=True)
+
+    @property
+    def differences(self) -> pd.DataFrame:
+        """A row for each agent, parameter and pair of groups in a hierarchical fit: how their median people differ."""
+        if not self.data.groups:
+            raise ValueError("differences need groups: give their column to `group`")
+        return pd.concat([it.differences() for it in self._hierarchical().values()], ignore_index=True)
+
+    @property
+    def is_hierarchical(self) -> bool:
+        """Whether there is a posterior."""
+        return bool(self._posteriors)
+
+    @property
+    def converged(self) -> bool:
+        """Whether every hierarchical fit has reached an R-hat under 1.01 and an effective sample size over 400."""
+        return not self.warnings
+
+    @property
+    def warnings(self) -> list[str]:
+        """A sentence for each fit that has not converged."""
+        return [warning for fit in self._fits for warning in fit.warnings]
+
+    @property
+    def verdict(self) -> list[str]:
+        """Sentences that say which agent won, and how surely."""
+        return comparison.verdict(self.comparison)
+
+    @cached_property
+    def posteriors(self) -> dict[str, Any]:
+        """For each agent, the draws of a hierarchical fit in ArviZ's form. This needs the extra `bayes`."""
+        return {label: posterior.for_arviz() for label, posterior in self._hierarchical().items()}
+
+    @property
+    def posterior(self) -> Any:
+        """The same, where only one agent was fitted."""
+        if len(labels := list(self._hierarchical())) > 1:
+            raise ValueError(f"several agents were fitted: choose one, as in fit.posteriors[{labels[0]!r}]")
+        return self.posteriors[labels[0]]
+
+    def simulate(self, agent: str | None = None, *, runs: int = 1, seed: int = 0) -> pd.DataFrame:
+        """Let each fitted agent, or the one named, do every participant's task `runs` times. Return a trial table.
+
+        A hierarchical fit uses another draw from its posterior in each run.
+        """
+        fits = {fit.label: fit for fit in self._fits}
+        chosen = list(fits) if agent is None else [checks.one_of("fitted agent", agent, fits)]
+        count = checks.whole("runs", runs, 1) * len(chosen) * len(self.data.steps)
+        checks.fits_in_memory(f"{count:,} simulated trials", count * (400 + 24 * self.data.shown.shape[1]))
+        parts = []
+        for label in chosen:
+            rng = np.random.default_rng(checks.whole("seed", seed))
+            for run in range(runs):
+                parts.append(as_trial_file(replay(fits[label].likelihood, fits[label].draw(rng), rng)))
+                parts[-1].insert(0, "run", run)
+                parts[-1].insert(0, "agent", label)
+        return pd.concat(parts, ignore_index=True)
+
+    def signatures(self, seed: int = 0) -> dict[str, pd.DataFrame]:
+        """Return curves of the people's behaviour beside those of simulations, by title, for `wg.plots.signature`."""
+        return predictions.signatures(self.data, self._fits, checks.whole("seed", seed))
+
+    def recover(
+        self, *, seed: int = 0, out: PathLike | None = None, progress: Callable[[float], None] | None = None
+    ) -> recovery.Recovery:
+        """Simulate the study once with each fitted agent, and fit every agent to that in the same way as here."""
+        return recovery.of_fits(self._fits, self._settings, seed, out, progress or now_and_then("Recovering"))
+
+    @property
+    def _posteriors(self) -> dict[str, Posterior]:
+        return {fit.label: fit.posterior for fit in self._fits if fit.posterior}
+
+    def _hierarchical(self) -> dict[str, Posterior]:
+        if not self._posteriors:
+            raise ValueError('there is no posterior: fit an agent with free parameters, and method="hierarchical"')
+        return self._posteriors
+
+    def __repr__(self) -> str:
+        tables = [self.comparison, self.population if self._posteriors else self.group]
+        tables += [self.differences] if self._posteriors and self.data.groups else []
+        texts = [table.to_string(index=False, na_rep="", float_format="{:.3f}".format) for table in tables]
+        return "\n\n".join(["\n".join([*self.warnings, *self.verdict]), *texts, str(self.data)])

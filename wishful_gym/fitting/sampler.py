@@ -1,0 +1,185 @@
+"""Adaptive Metropolis within Gibbs, for people whose parameters are drawn from a population.
+
+A person's x ~ N(mu, sigma), where mu ~ N(mean, sd) and sigma ~ half-N(0, spread), for each parameter apart.
+The sampler needs no gradient, so step-like likelihoods and whole numbers serve as well as smooth ones.
+Arrays have the axes (people, chains, parameters), and mu and sigma lack the first.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from wishful_gym.checks import Bools, Floats
+
+CHAINS = 4
+FIRST_TRIES = 20
+TAILS = 5  # the degrees of freedom of a jump
+
+
+class Prior(NamedTuple):
+    """On the scale of x: mu ~ N(mean, sd), and sigma ~ half-N(0, spread)."""
+
+    mean: float = 0.0
+    sd: float = 1.0
+    spread: float = 1.0
+
+
+class Draws(NamedTuple):
+    """One draw of all chains, or several along a further first axis."""
+
+    mu: Floats
+    sigma: Floats
+    x: Floats
+
+
+class Sampler:
+    """All chains for one population. `log_likelihood` takes x, and returns shape (people, chains).
+
+    Warm-up sums up each person's likelihood as a normal curve. With that, `expected` says where a person should lie
+    for any mu and sigma, and proposals are made relative to that place. They are corrected exactly, so a poor summary
+    costs time and never biases the draws.
+    """
+
+    def __init__(
+        self, log_likelihood: Callable[[Floats], Floats], people: int, priors: list[Prior], rng: np.random.Generator
+    ) -> None:
+        self.log_likelihood, self.rng, size = log_likelihood, rng, len(priors)
+        self.mean, self.sd, self.spread = np.array(priors).T
+        self.mu = self.mean + self.sd * rng.uniform(-0.5, 0.5, (CHAINS, size))
+        self.sigma = self.spread * rng.uniform(0.5, 1.5, (CHAINS, size))
+        self.x = rng.normal(self.mu, self.sigma, (people, CHAINS, size))
+        self.logs = log_likelihood(self.x)
+
+        self.draws_made, self._is_tuning, self._turn = 0, True, 0
+        # A person's log-likelihood is roughly slope * x - curvature * x^2 / 2.
+        self.slopes, self.curvatures = np.zeros((2, people, 1, size))
+        # White noise times a person's shape has the covariance of their posterior, relative to `expected`.
+        self.shapes = self.inverse_shapes = np.tile(np.eye(size), (people, 1, 1))
+        self.strides = np.full((people, 1, 1), 1 / math.sqrt(size))
+        self.carry_sizes: Floats = 0.1 * np.array([self.sd, self.spread])
+        self.carry_strides = np.ones(size)
+        for _ in range(FIRST_TRIES):
+            self.draw_people_afresh()
+
+    def draw(self, is_tuning: bool) -> Draws:
+        """Make ten proposals, and return where the chains then are. Draws that tune step sizes must be dropped."""
+        self.draws_made, self._is_tuning = self.draws_made + 1, is_tuning
+        for move in (self.draw_people_afresh, self.jump_people, self.jump_people, self.walk_people, self.jump_people):
+            move()
+            self.draw_population()
+            self.carry_people()
+        return Draws(self.mu.copy(), self.sigma.copy(), self.x.copy())
+
+    def adapt(self, draws: Draws) -> None:
+        """Fit the proposals to these draws."""
+        mu, sigma, x = draws
+        centres, variances = x.mean(axis=(0, 2))[:, None], x.var(axis=(0, 2))[:, None] + 1e-12
+        prior_variance = np.square(sigma).mean(axis=(0, 1)) + mu.var(axis=(0, 1))
+        self.curvatures = np.maximum(1 / variances - 1 / prior_variance, 0.0)
+        self.slopes = centres * (self.curvatures + 1 / prior_variance) - mu.mean(axis=(0, 1)) / prior_variance
+        places, widths = self.expected(mu[:, None], sigma[:, None])
+        relative = np.concatenate((x - places) / widths, axis=1)
+        covariances = relative.swapaxes(1, 2) @ relative / relative.shape[1] + 1e-3 * np.eye(x.shape[-1])
+        self.shapes = np.asarray(np.linalg.cholesky(covariances)).swapaxes(1, 2)
+        self.inverse_shapes = np.linalg.inv(self.shapes).astype(float)
+        self.carry_sizes = np.array([mu.std(axis=(0, 1)), sigma.std(axis=(0, 1))])
+
+    def expected(self, mu: Floats, sigma: Floats) -> tuple[Floats, Floats]:
+        """Return roughly the mean and the standard deviation of each x, given the population."""
+        variances = 1 / (self.curvatures + sigma**-2)
+        return variances * (self.slopes + mu / sigma**2), np.sqrt(variances)
+
+    def draw_people_afresh(self) -> None:
+        """Propose a stranger from the population, which crosses between peaks of the likelihood."""
+        self._offer(self.rng.normal(self.mu, self.sigma, self.x.shape), 0.0)
+
+    def jump_people(self) -> None:
+        """Propose a draw from a Student's t that resembles the person's posterior."""
+        places, widths = self.expected(self.mu, self.sigma)
+        proposed = places + widths * (self._student_noise() @ self.shapes)
+        there, back = (self._log_student(x, places, widths) for x in (proposed, self.x))
+        self._offer(proposed, self._gain_in_density(proposed) + back - there)
+
+    def walk_people(self) -> None:
+        _, widths = self.expected(self.mu, self.sigma)
+        proposed = self.x + self.strides * widths * (self.rng.standard_normal(self.x.shape) @ self.shapes)
+        accepted = self._offer(proposed, self._gain_in_density(proposed))
+        if self._is_tuning:
+            self.strides *= np.exp(0.2 * (accepted.mean(axis=1) - 0.3))[:, None, None]
+
+    def draw_population(self) -> None:
+        """Draw mu and sigma given the people."""
+        people = len(self.x)
+        precision = people / self.sigma**2 + 1 / self.sd**2
+        centre = (self.x.sum(axis=0) / self.sigma**2 + self.mean / self.sd**2) / precision
+        self.mu = self.rng.normal(centre, precision**-0.5)
+        # This would be sigma's own draw under a flat prior.
+        proposed = np.sqrt(np.square(self.x - self.mu).sum(axis=0) / self.rng.chisquare(people - 1, self.mu.shape))
+        accepted = self._accepts((self.sigma**2 - proposed**2) / (2 * self.spread**2))
+        self.sigma = np.where(accepted, proposed, self.sigma)
+
+    def carry_people(self) -> None:
+        """Move one parameter's mu and sigma, and all the people along. Without this a small sigma hardly moves."""
+        self._turn = axis = (self._turn + 1) % len(self.mean)
+        steps = self.carry_strides[axis] * self.carry_sizes[:, axis] * self.rng.standard_normal((CHAINS, 2))
+        mu, sigma = self.mu.copy(), self.sigma.copy()
+        mu[:, axis] += steps[:, 0]
+        sigma[:, axis] = np.abs(sigma[:, axis] + steps[:, 1])
+        (old_places, old_widths), (places, widths) = self.expected(self.mu, self.sigma), self.expected(mu, sigma)
+        x = places + (self.x - old_places) * widths / old_widths
+        logs = self.log_likelihood(x)
+
+        stretch = np.log(widths / old_widths).sum(axis=(0, 2))
+        gain = self._log_prior(mu, sigma, x) - self._log_prior(self.mu, self.sigma, self.x) + stretch
+        accepted = self._accepts((logs - self.logs).sum(axis=0) + gain)
+        self.mu[accepted], self.sigma[accepted] = mu[accepted], sigma[accepted]
+        self.x[:, accepted], self.logs[:, accepted] = x[:, accepted], logs[:, accepted]
+        if self._is_tuning:
+            self.carry_strides[axis] *= math.exp(0.3 * (accepted.mean() - 0.35))
+
+    def log_weights(self, mu: Floats, sigma: Floats) -> Floats:
+        """Return importance weights, whose mean is each person's likelihood averaged over this population.
+
+        One x in four comes from the population itself, which bounds the weights.
+        """
+        places, widths = self.expected(mu, sigma)
+        x = places + widths * (self._student_noise() @ self.shapes)
+        is_stranger = self.rng.random((*self.logs.shape, 1)) < 0.25
+        x = np.where(is_stranger, self.rng.normal(mu, sigma, x.shape), x)
+        of_population = (-np.square((x - mu) / sigma) / 2 - np.log(sigma * math.sqrt(2 * math.pi))).sum(axis=-1)
+        of_mixture = np.logaddexp(math.log(0.25) + of_population, math.log(0.75) + self._log_student(x, places, widths))
+        return np.asarray(self.log_likelihood(x) + of_population - of_mixture)
+
+    def _student_noise(self) -> Floats:
+        scales = np.sqrt(TAILS / self.rng.chisquare(TAILS, (*self.logs.shape, 1)))
+        return self.rng.standard_normal(self.x.shape) * scales
+
+    def _log_student(self, x: Floats, places: Floats, widths: Floats) -> Floats:
+        """Return the log-density with which a jump proposes x."""
+        noise, size = ((x - places) / widths) @ self.inverse_shapes, x.shape[-1]
+        volumes = (widths * self.shapes.diagonal(axis1=1, axis2=2)[:, None]).prod(axis=-1)
+        constant = math.lgamma((TAILS + size) / 2) - math.lgamma(TAILS / 2) - size / 2 * math.log(TAILS * math.pi)
+        return np.asarray(
+            constant - np.log(volumes) - (TAILS + size) / 2 * np.log1p(np.square(noise).sum(axis=-1) / TAILS)
+        )
+
+    def _offer(self, proposed: Floats, log_ratio: Floats | float) -> Bools:
+        logs = self.log_likelihood(proposed)
+        accepted = self._accepts(logs - self.logs + log_ratio)
+        np.copyto(self.x, proposed, where=accepted[..., None])
+        np.copyto(self.logs, logs, where=accepted)
+        return accepted
+
+    def _accepts(self, log_ratio: Floats) -> Bools:
+        return -self.rng.standard_exponential(log_ratio.shape) < log_ratio
+
+    def _gain_in_density(self, proposed: Floats) -> Floats:
+        squares = np.square(self.x - self.mu) - np.square(proposed - self.mu)
+        return np.asarray((squares / (2 * self.sigma**2)).sum(axis=-1))
+
+    def _log_prior(self, mu: Floats, sigma: Floats, x: Floats) -> Floats:
+        of_people = -np.square(x - mu).sum(axis=0) / (2 * sigma**2) - len(x) * np.log(sigma)
+        of_population = -(np.square((mu - self.mean) / self.sd) + np.square(sigma / self.spread)) / 2
+        return np.asarray((of_people + of_population).sum(axis=-1))
