@@ -40,7 +40,7 @@ def race(path, ours, peers, target, same, per=1, rounds=ROUNDS):
 
 
 def report(path, peer, ours, theirs, shown, ratio, target):
-    is_missed = target is not None and ratio < target
+    is_missed = bool(target is not None and ratio < target)
     missed.extend([path] * is_missed)
     goal = "" if target is None else f"{target:.3g}x" + ", **missed**" * is_missed
     print(f"| {path} | {peer} | {ours} | {theirs} | {shown} | {goal} |", flush=True)

@@ -20,6 +20,8 @@ RACES = (
     "neumann",
     "reading",
     "fitting",
+    "maxima",
+    "hierarchical",
     "startup",
 )
 GROUPS = ("commands", *RACES, "growth")
