@@ -7,8 +7,9 @@ from pathlib import Path
 
 import wishful_gym as wg
 from wishful_gym.catalog.lookup import find_world
-from wishful_gym.fitting.fit import Fit
+from wishful_gym.fitting.binding import LogLikelihood
 from wishful_gym.fitting.recovery import Recovery
+from wishful_gym.fitting.result import Fit
 from wishful_gym.mdp.induction import Solution
 from wishful_gym.simulation.result import Result
 from wishful_gym.simulation.searched import Searched
@@ -31,7 +32,11 @@ MEMBERS = {
     Result: ["mean", "standard_error", "interval", "trials"],
     Trials: ["steps", "table", "summary"],
     Searched: ["mean", "standard_error"],
-    Fit: ["group", "trials"],
+    Fit: [
+        *("verdict", "comparison", "group", "table", "trials", "probabilities", "log_evidence", "population"),
+        *("differences", "converged", "warnings", "posteriors", "posterior", "simulate", "signatures", "recover"),
+    ],
+    LogLikelihood: ["__call__"],
     Recovery: ["summary"],
 }
 
@@ -98,7 +103,8 @@ def reference():
         "`wishful_gym.agents`": [entry(name, getattr(wg.agents, name)) for name in wg.agents.__all__],
         "Drawing": [drawing_entry(kind) for kind in drawing],
         "Results": [
-            entry(kind.__name__, kind, is_result=True) for kind in (Solution, Result, Searched, Trials, Fit, Recovery)
+            entry(kind.__name__, kind, is_result=True)
+            for kind in (Solution, Result, Searched, Trials, Fit, Recovery, LogLikelihood)
         ],
     }
     return "\n".join([HEADING, *(f"## {title}\n\n" + "\n".join(entries) for title, entries in sections.items())])
