@@ -12,6 +12,8 @@ from scipy import special, stats
 
 import wishful_gym as wg
 from wishful_gym.agents import Agent, Learner, Planner, QLearning, parameter
+from wishful_gym.fitting import convergence
+from wishful_gym.fitting.sampler import Prior, Sampler
 
 pytestmark = pytest.mark.filterwarnings(r"ignore:\s*ArviZ is undergoing")
 HEADS, TOSSES = np.array([2, 9, 11, 14, 17, 12]), 20
@@ -187,3 +189,19 @@ def test_a_long_fit_reports_progress_and_hears_ctrl_c(method):
         quiet_fit(trials, "QLearning", method=method, progress=progress)
     assert time.monotonic() - pressed[0] < 2
     assert 0 < max(shares) < 1
+
+
+def test_a_person_with_a_narrow_peak_and_a_wide_one_visits_both_in_proportion():
+    def log_likelihood(x):
+        wide, narrow = stats.norm.logpdf(x, 0.5, 0.5).sum(axis=-1), stats.norm.logpdf(x, -1.5, 0.12).sum(axis=-1)
+        return np.logaddexp(wide, narrow + 1)
+
+    sampler = Sampler(log_likelihood, 2, [Prior(0, 0.001, 1)] * 2, np.random.default_rng(0))
+    sampler.draw_population = sampler.carry_people = lambda: None
+    sampler.mu[:], sampler.sigma[:] = 0.0, 1.0
+    convergence.warm_up([sampler], lambda _: None)
+    x = np.array([sampler.draw().x for _ in range(500)])
+    wide, narrow = (stats.norm.pdf(at, 0, np.hypot(1, sd)) ** 2 for at, sd in ((0.5, 0.5), (-1.5, 0.12)))
+    assert (np.abs(x + 1.5) < 0.45).all(axis=-1).mean() == pytest.approx(
+        np.e * narrow / (wide + np.e * narrow), abs=0.04
+    )

@@ -66,7 +66,7 @@ def sample(
     kept: list[Draws] = []
     suspects: list[int] = []
     while True:
-        new = _run(samplers, lot, keep_every, progress, is_tuning=False)
+        new = _run(samplers, lot, keep_every, progress)
         kept = (
             [Draws(*map(np.concatenate, zip(*pair, strict=True))) for pair in zip(kept, new, strict=True)]
             if kept
@@ -79,19 +79,18 @@ def sample(
         diagnosis = _check(quantities(kept), suspects, made, goal, thorough=not lot)
         if diagnosis.has_converged or not lot:
             return kept, diagnosis
+        # Proposals change ever more rarely and ever less, which leaves the posterior as it is.
+        for sampler, draws in zip(samplers, kept, strict=True):
+            sampler.adapt(draws)
         if diagnosis.r_hat > UNSETTLED and made < most_draws / 4:
-            for sampler, draws in zip(samplers, kept, strict=True):
-                sampler.adapt(draws)
             kept, lot = [], made
 
 
-def _run(
-    samplers: list[Sampler], count: int, keep_every: int, progress: Callable[[float], None], is_tuning: bool = True
-) -> list[Draws]:
+def _run(samplers: list[Sampler], count: int, keep_every: int, progress: Callable[[float], None]) -> list[Draws]:
     kept: list[list[Draws]] = [[] for _ in samplers]
     for number in range(1, count + 1):
         for sampler, own in zip(samplers, kept, strict=True):
-            draw = sampler.draw(is_tuning)
+            draw = sampler.draw()
             if number % keep_every == 0:
                 own.append(draw)
         progress(samplers[0].draws_made / (samplers[0].draws_made + EXPECTED_DRAWS))

@@ -65,7 +65,7 @@ def _top(values: np.ndarray, span: Range) -> float:
 
 
 def _scale(axes: Axes, span: Range) -> None:
-    if span.scale in (LOG, INVERSE, RECIPROCAL):
+    if span.scale in (LOG, INVERSE, RECIPROCAL) and axes.dataLim.y1 > 8 * axes.dataLim.y0:
         axes.set_yscale("log")
         low, high = axes.get_ylim()
         axes.yaxis.set_major_locator(LogLocator(subs=(1,) if high > 200 * low else (1, 2, 5)))

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wishful_gym.checks import Bools, Floats
+from wishful_gym.fitting.landmarks import Landmarks
 
 CHAINS = 4
 FIRST_TRIES = 20
@@ -52,7 +53,8 @@ class Sampler:
         self.x = rng.normal(self.mu, self.sigma, (people, CHAINS, size))
         self.logs = log_likelihood(self.x)
 
-        self.draws_made, self._is_tuning, self._turn = 0, True, 0
+        self.draws_made = 0
+        self.carry_odds: Floats = np.full(size, 1 / size)
         # A person's log-likelihood is roughly slope * x - curvature * x^2 / 2.
         self.slopes, self.curvatures = np.zeros((2, people, 1, size))
         # White noise times a person's shape has the covariance of their posterior, relative to `expected`.
@@ -62,11 +64,13 @@ class Sampler:
         self.carry_strides = np.ones(size)
         for _ in range(FIRST_TRIES):
             self.draw_people_afresh()
+        self.landmarks = Landmarks(self.x)
 
-    def draw(self, is_tuning: bool) -> Draws:
-        """Make ten proposals, and return where the chains then are. Draws that tune step sizes must be dropped."""
-        self.draws_made, self._is_tuning = self.draws_made + 1, is_tuning
-        for move in (self.draw_people_afresh, self.jump_people, self.jump_people, self.walk_people, self.jump_people):
+    def draw(self) -> Draws:
+        """Make ten proposals, and return where the chains then are."""
+        self.draws_made += 1
+        for_people = (self.draw_people_afresh, self.jump_people, self.revisit, self.walk_people, self.jump_people)
+        for move in for_people:
             move()
             self.draw_population()
             self.carry_people()
@@ -84,7 +88,12 @@ class Sampler:
         covariances = relative.swapaxes(1, 2) @ relative / relative.shape[1] + 1e-3 * np.eye(x.shape[-1])
         self.shapes = np.asarray(np.linalg.cholesky(covariances)).swapaxes(1, 2)
         self.inverse_shapes = np.linalg.inv(self.shapes).astype(float)
+        self.landmarks = Landmarks(np.concatenate(x, axis=1))
         self.carry_sizes = np.array([mu.std(axis=(0, 1)), sigma.std(axis=(0, 1))])
+        # A parameter is carried the more often, the more draws its mu or sigma would need to cross its posterior.
+        moves = np.array([np.square(np.diff(part, axis=0)).mean(axis=(0, 1)) for part in (mu, sigma)])
+        slowness = self.carry_odds**0.5 * ((self.carry_sizes**2 + 1e-12) / (moves + 1e-12)).max(axis=0)
+        self.carry_odds = 0.2 / len(slowness) + 0.8 * slowness / slowness.sum()
 
     def expected(self, mu: Floats, sigma: Floats) -> tuple[Floats, Floats]:
         """Return roughly the mean and the standard deviation of each x, given the population."""
@@ -102,12 +111,17 @@ class Sampler:
         there, back = (self._log_student(x, places, widths) for x in (proposed, self.x))
         self._offer(proposed, self._gain_in_density(proposed) + back - there)
 
+    def revisit(self) -> None:
+        """Propose a place like one where the person has been, which returns to a narrow peak."""
+        proposed = self.landmarks.draw(self.rng, CHAINS)
+        there, back = (self.landmarks.log_density(x) for x in (proposed, self.x))
+        self._offer(proposed, self._gain_in_density(proposed) + back - there)
+
     def walk_people(self) -> None:
         _, widths = self.expected(self.mu, self.sigma)
         proposed = self.x + self.strides * widths * (self.rng.standard_normal(self.x.shape) @ self.shapes)
         accepted = self._offer(proposed, self._gain_in_density(proposed))
-        if self._is_tuning:
-            self.strides *= np.exp(0.2 * (accepted.mean(axis=1) - 0.3))[:, None, None]
+        self.strides *= self._tuning(accepted)[:, None, None]
 
     def draw_population(self) -> None:
         """Draw mu and sigma given the people."""
@@ -122,7 +136,7 @@ class Sampler:
 
     def carry_people(self) -> None:
         """Move one parameter's mu and sigma, and all the people along. Without this a small sigma hardly moves."""
-        self._turn = axis = (self._turn + 1) % len(self.mean)
+        axis = int(np.searchsorted(self.carry_odds[:-1].cumsum(), self.rng.random()))
         steps = self.carry_strides[axis] * self.carry_sizes[:, axis] * self.rng.standard_normal((CHAINS, 2))
         mu, sigma = self.mu.copy(), self.sigma.copy()
         mu[:, axis] += steps[:, 0]
@@ -136,8 +150,7 @@ class Sampler:
         accepted = self._accepts((logs - self.logs).sum(axis=0) + gain)
         self.mu[accepted], self.sigma[accepted] = mu[accepted], sigma[accepted]
         self.x[:, accepted], self.logs[:, accepted] = x[:, accepted], logs[:, accepted]
-        if self._is_tuning:
-            self.carry_strides[axis] *= math.exp(0.3 * (accepted.mean() - 0.35))
+        self.carry_strides[axis] *= self._tuning(accepted)
 
     def log_weights(self, mu: Floats, sigma: Floats) -> Floats:
         """Return importance weights, whose mean is each person's likelihood averaged over this population.
@@ -171,6 +184,10 @@ class Sampler:
         np.copyto(self.x, proposed, where=accepted[..., None])
         np.copyto(self.logs, logs, where=accepted)
         return accepted
+
+    def _tuning(self, accepted: Bools) -> Floats:
+        """Return a factor for a step's size, which aims to have a third accepted, and fades as the chains go on."""
+        return np.asarray(np.exp((accepted.mean(axis=-1) - 1 / 3) / (2 + self.draws_made / 20)))
 
     def _accepts(self, log_ratio: Floats) -> Bools:
         return -self.rng.standard_exponential(log_ratio.shape) < log_ratio

@@ -1,0 +1,37 @@
+"""A proposal for people whose posterior has several peaks: normal bumps around places where the chains have been."""
+
+import numpy as np
+
+from wishful_gym.checks import Floats
+
+COUNT, MOST_VISITS = 16, 600
+
+
+class Landmarks:
+    """`visits` has shape (people, visits, parameters). The bumps are spread out, so that a rare peak gets one too."""
+
+    def __init__(self, visits: Floats) -> None:
+        visits = visits[:, :: -(-visits.shape[1] // MOST_VISITS)]
+        people, scales = np.arange(len(visits)), visits.std(axis=1, keepdims=True) + 1e-6
+        distances, pick = [], np.zeros(len(visits), int)
+        for _ in range(COUNT):
+            distances.append(np.square((visits - visits[people, pick][:, None]) / scales).sum(axis=-1))
+            pick = np.min(distances, axis=0).argmax(axis=1)
+        # Each bump sums up the visits that are nearest to its landmark.
+        belongs = np.equal.outer(np.arange(COUNT), np.argmin(distances, axis=0)).swapaxes(0, 1).astype(float)
+        counts = np.maximum(belongs.sum(axis=-1, keepdims=True), 1)
+        self._centres = belongs @ visits / counts
+        squares = belongs @ np.square(visits) - counts * np.square(self._centres)
+        self._widths = 1.2 * np.sqrt((squares + np.square(scales / 2)) / (counts + 1))
+        self._weights = np.sqrt(counts[..., 0]) / np.sqrt(counts).sum(axis=1)
+
+    def draw(self, rng: np.random.Generator, chains: int) -> Floats:
+        people = np.arange(len(self._centres))[:, None]
+        bumps = (rng.random((len(people), chains, 1)) > self._weights.cumsum(axis=1)[:, None, :-1]).sum(axis=-1)
+        return np.asarray(rng.normal(self._centres[people, bumps], self._widths[people, bumps]))
+
+    def log_density(self, x: Floats) -> Floats:
+        """Return it but for a constant, for x of shape (people, chains, parameters)."""
+        squares = np.square((x[:, :, None] - self._centres[:, None]) / self._widths[:, None]).sum(axis=-1)
+        heights = self._weights / self._widths.prod(axis=-1)
+        return np.asarray(np.log((heights[:, None] * np.exp(-squares / 2)).sum(axis=-1) + 1e-300))
