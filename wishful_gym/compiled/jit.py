@@ -1,5 +1,6 @@
 """Handing sources to Numba. This is the only module that imports it, and it uses only its documented interfaces."""
 
+import contextlib
 import functools
 import threading
 from collections.abc import Callable
@@ -8,6 +9,7 @@ from types import CellType, FunctionType, ModuleType
 from typing import Any
 
 import numba
+import numpy as np
 from numba import extending, types
 from numba.core import cgutils
 
@@ -17,6 +19,7 @@ from wishful_gym.compiled.streams import Stream
 
 Function = Callable[..., Any]
 _OPTIONS = {"error_model": "numpy", "forceinline": True}
+MOST_FILES_OF_USERS, _USERS = 400, "_own"
 
 _translated: dict[str, Any] = {}  # by digest
 _methods: dict[type, dict[str, Function]] = {}  # by named tuple class
@@ -25,7 +28,7 @@ _translating = threading.RLock()
 
 
 def dispatcher(source: Source) -> Any:
-    """Return the source as a function that Numba compiles when it is first called. Ours are cached on disk."""
+    """Return the source as a function that Numba compiles when it is first called. It is cached on disk by its digest."""
     if is_disabled():
         return _copy(source, lambda called: dispatcher(called) if isinstance(called, Source) else called)
 
@@ -37,11 +40,21 @@ def dispatcher(source: Source) -> Any:
 
     with _translating:
         function = _copy(source, translate)
-    function.__qualname__ += f"_{_COMPILER_DIGEST}"  # the name picks the file in the cache
+    function.__qualname__ += f"_{_COMPILER_DIGEST}{'' if source.is_ours else _USERS}"  # which names the cache's files
     try:
-        return numba.njit(function, nogil=True, error_model="numpy", cache=source.is_ours)
+        compiled = numba.njit(function, nogil=True, error_model="numpy", cache=source.is_lasting)
     except RuntimeError:  # no folder for the cache is writable
         return numba.njit(function, nogil=True, error_model="numpy")
+    if source.is_lasting and not source.is_ours:
+        _drop_oldest(Path(compiled.stats.cache_path))
+    return compiled
+
+
+def _drop_oldest(cache: Path) -> None:
+    """Every edit of a user's code leaves a kernel behind, so only the latest are kept."""
+    with contextlib.suppress(OSError):  # another process is doing the same
+        for path in sorted(cache.glob(f"*{_USERS}-*"), key=lambda path: path.stat().st_mtime)[:-MOST_FILES_OF_USERS]:
+            path.unlink()
 
 
 def is_disabled() -> bool:
@@ -145,4 +158,4 @@ def _view(blocks: Any, lane: int, start: int, shape: tuple[int, ...]) -> Any:
 _INTRINSICS: dict[object, object] = {arrays.unowned: _unowned, arrays.view: _view}
 _STREAM = {name: source_of(vars(Stream)[name]) for name in ("random", "integers", "normal")}
 _methods[Stream] = {name: _method(name, source) for name, source in _STREAM.items()}
-_COMPILER_DIGEST = digest_of([*_STREAM.values(), Path(__file__).read_bytes()])  # what every kernel depends on
+_COMPILER_DIGEST = digest_of([*_STREAM.values(), Path(__file__).read_bytes(), np.__version__])  # under every kernel

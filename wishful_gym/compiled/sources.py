@@ -20,6 +20,8 @@ import numpy as np
 Name = tuple[str, ...]  # a dotted name, such as ("config", "RATE")
 
 _LIBRARIES = {"numpy", "numba", "scipy", *sys.stdlib_module_names} - {"__main__"}
+_PASSING = "<only in this process>"
+_MOST_BYTES_EMBEDDED = 10**6  # Numba refers to a larger array by its address
 _PACKAGE = str(Path(__file__).parents[1])
 
 
@@ -37,6 +39,8 @@ class Source:
     """Every attribute that it, or a function that it calls, reads from anything."""
     is_ours: bool
     """Whether it and all that it calls are this package's code."""
+    is_lasting: bool
+    """Whether the digest covers the content of all that it reads, and so means the same in another process."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,7 @@ class Record:
     kind: type
     methods: dict[str, Source]
     is_ours: bool
+    is_lasting: bool
 
 
 _ours: dict[Any, Source] = {}  # this package's own functions do not change while it runs
@@ -69,12 +74,14 @@ def source_of(function: Any, replaced: Mapping[str, Any] | None = None, callers:
             reached, value = _follow(name, scope[name[0]])
             values[reached] = _frozen(value, replaced, (*callers, function))
     called = [value for value in values.values() if isinstance(value, Source | Record)]
+    parts = [code_digest, function.__defaults__, list((function.__kwdefaults__ or {}).items()), *values.items()]
     source = Source(
-        digest_of([code_digest, function.__defaults__, function.__kwdefaults__, *values.items()]),
+        digest_of(parts),
         function,
         values,
         attributes.union(*(it.attributes for it in called if isinstance(it, Source))),
         is_our_code(function) and all(it.is_ours for it in called),
+        _PASSING not in _spelt(parts) and all(it.is_lasting for it in called),
     )
     if source.is_ours and not replaced:
         _ours[function] = source
@@ -116,7 +123,7 @@ def _read(code: CodeType) -> tuple[list[Name], frozenset[str], str]:
             names += inner_names
             attributes |= inner_attributes
         constants.append(repr(constant))
-    parts = [code.co_code, code.co_names, code.co_varnames, code.co_argcount, constants]
+    parts = [code.co_code, code.co_exceptiontable, code.co_names, code.co_varnames, code.co_argcount, constants]
     return list(dict.fromkeys(names)), frozenset(attributes), digest_of(parts)
 
 
@@ -146,10 +153,12 @@ def _spelt(thing: Any) -> str:
     if isinstance(thing, tuple | list):
         return f"{getattr(thing, '_fields', '')}({', '.join(map(_spelt, thing))})"
     if isinstance(thing, np.ndarray):
-        return f"{thing.dtype} {thing.shape} {hashlib.sha256(thing.tobytes()).hexdigest()}"
+        is_passing = thing.dtype.hasobject or thing.nbytes > _MOST_BYTES_EMBEDDED
+        return f"{thing.dtype} {thing.shape} {hashlib.sha256(thing.tobytes()).hexdigest()}{_PASSING * is_passing}"
     if _package(thing) in (*_LIBRARIES, "wishful_gym") and hasattr(thing, "__name__"):
-        return f"{_package(thing)}.{thing.__name__}"
-    return f"{type(thing).__name__} {id(thing)}"  # what was compiled keeps the thing alive, and so its id its own
+        return f"{getattr(thing, '__module__', '')}.{thing.__name__}"
+    # What was compiled keeps the thing alive, and so its id its own.
+    return f"{type(thing).__name__} {id(thing)}{_PASSING}"
 
 
 def _package(thing: Any) -> str:
