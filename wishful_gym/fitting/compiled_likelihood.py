@@ -19,7 +19,6 @@ from wishful_gym.fitting.likelihoods import FLOOR, Likelihood, Losses, rows_alik
 from wishful_gym.fitting.models import Model
 from wishful_gym.trials.trials import Trials
 
-METHODS = ("start_life", "take_features", "final_probabilities", "take_feedback", "update")
 MOST_LEARNERS_KEPT = 512
 Run = Callable[[Floats, Ints, float], Floats]  # as `Likelihood.losses`
 
@@ -60,7 +59,7 @@ class CompiledLikelihood(Likelihood):
     def __init__(self, model: Model, data: Trials) -> None:
         super().__init__(model, data)
         learner = model.build(self.envs[0], model.middle)
-        self._packed = compiled.Packed(learner, *METHODS)
+        self._packed = learner.packed()
         self.kernel = compiled.kernel(replay_each, copy_in=self._packed.copy_in)
         self._steps, self._firsts = data.steps, np.cumsum([0, *map(len, self.people)])
         self._cost = 4 * learner.step_cost * len(self._steps) / len(self.people)

@@ -172,8 +172,7 @@ class Loop:
 
     def __init__(self, learner: Learner, world: World) -> None:
         self.learner, self.world = learner, world
-        methods = ["start_life", "take_features", "draw_action", "take_feedback", "update", "information"]
-        self._learner = compiled.Packed(learner, *methods)
+        self._learner = learner.packed()
         arrays = ["every_feature", "every_feedback"]
         self._task = compiled.Packed(world.task, "start_episode", "take_step", *arrays)
         self.kernel = compiled.kernel(live, learner_in=self._learner.copy_in, task_in=self._task.copy_in)

@@ -18,6 +18,8 @@ from wishful_gym.fields import constant, feature, parameter, slip_range
 from wishful_gym.seeding import global_generators
 from wishful_gym.worlds.layout import checked_action
 
+PLAIN_COST = 100_000  # simple operations, which Python does in a fraction of a second
+
 
 class Learner(Agent):
     """An agent that learns from what it sees, without the clock. Subclass it to write your own.
@@ -58,6 +60,11 @@ class Learner(Agent):
         return 0
 
     # What follows is called by `act`, `step`, the simulator and the likelihood, as plain Python or compiled.
+
+    def packed(self) -> compiled.Packed:
+        """Return the learner for any kernel. They all take it in one form, so each method is compiled only once."""
+        methods = ("start_life", "take_features", "draw_action", "final_probabilities", "take_feedback", "update")
+        return compiled.Packed(self, *methods, "information")
 
     def start_life(self) -> None:
         compiled.fill(self.every_array, 0.0)
@@ -176,8 +183,14 @@ class Learner(Agent):
             raise ValueError(f"{type(self).__name__} chooses by features, so no table of states can hold its policy")
         layout = self.world.layout
         blank = np.zeros(layout.feature_count)
-        rows = [self.action_probabilities(layout.observation(state, 0, blank)) for state in range(self.states)]
-        return FixedPolicy(self.world, np.array(rows), seed=self.seed)
+        rows = np.zeros((self.states, self.actions))
+        for state, row in enumerate(rows):
+            if self.has_own("probabilities", "action_probabilities") or self.states * self.step_cost > PLAIN_COST:
+                row[:] = self.action_probabilities(layout.observation(state, 0, blank))
+            else:  # a few calls would not repay compiling
+                self._look(layout.observation(state, 0, blank))
+                self.final_probabilities(state, row)
+        return FixedPolicy(self.world, rows, seed=self.seed)
 
     def remembered(self) -> dict[str, Any]:
         arrays = fields.arrays_of(type(self))

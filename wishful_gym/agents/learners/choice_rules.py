@@ -257,15 +257,17 @@ def index_of(payoffs: Floats, reward: float, rounding: float) -> int:
 
 def mutual_information(counts: Floats) -> float:
     """Return H(X) + H(Y) + H(Z) - H(X, Y, Z), in nats, of a table of counts with three axes."""
-    total, joint, marginal = 0.0, 0.0, 0.0
-    for count in counts.flat:
-        total, joint = total + count, joint + x_log_x(count)
-    for index in range(counts.shape[0]):
-        marginal += x_log_x(counts[index].sum())
-    for index in range(counts.shape[1]):
-        marginal += x_log_x(counts[:, index].sum())
-    for index in range(counts.shape[2]):
-        marginal += x_log_x(counts[:, :, index].sum())
+    xs, ys, zs = counts.shape
+    sums, total, joint, marginal = np.zeros(xs + ys + zs), 0.0, 0.0, 0.0
+    for x in range(xs):
+        for y in range(ys):
+            for z in range(zs):
+                count = counts[x, y, z]
+                total, joint = total + count, joint + x_log_x(count)
+                for entry in (x, xs + y, xs + ys + z):
+                    sums[entry] += count
+    for entry in range(len(sums)):
+        marginal += x_log_x(sums[entry])
     return max(0.0, 2 * math.log(total) + (joint - marginal) / total) if total else 0.0
 
 

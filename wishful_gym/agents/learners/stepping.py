@@ -49,7 +49,7 @@ def _kernel(name: str, learner: Any) -> Callable[..., Any] | None:
     if learner.has_own("probabilities", "update"):
         return None
     try:
-        packed = compiled.Packed(learner, name)
+        packed = learner.packed()
     except compiled.CannotCompileError:
         return None
     if not packed.copy_in.is_ours:
