@@ -23,7 +23,7 @@ bench: .venv/.bench .venv-gymnax/.ready
 leaderboard: .venv/.base
 	$(BIN)/python agents/leaderboard.py
 
-pictures: .venv/.base
+pictures: .venv/.dev
 	$(BIN)/python docs/pictures.py
 
 .venv/.base: setup.cfg

@@ -1,5 +1,10 @@
-"""Redraw the README's figure and animation, and the gallery's pictures."""
+"""Redraw the README's figure and animation, and the pictures of the gallery and the tutorials."""
 
+import contextlib
+import re
+import shutil
+import sys
+import tempfile
 from pathlib import Path
 
 import gymnasium as gym
@@ -76,7 +81,24 @@ def gallery():
         Image.fromarray(env.render()).quantize(64).save(HERE / f"gallery/{env_id}.png")
 
 
+def tutorials():
+    """Run each tutorial's Python, and keep the pictures that it shows. That of TensorBoard is a screenshot."""
+    for page in sorted((HERE / "tutorials").glob("*.md")):
+        text, names = page.read_text(encoding="utf-8"), {"__name__": "__main__"}
+        with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+            sys.path.insert(0, folder)
+            for code in re.findall(r"(?ms)^```python\n(.*?)^```", text):
+                if is_a_file := re.match(r"# (\w+\.py)\n", code):
+                    Path(is_a_file[1]).write_text(code)
+                else:
+                    exec(code, names)
+            for name in re.findall(r"\]\(pictures/(\w+\.png)\)", text):
+                for drawn in Path().rglob(name):
+                    shutil.copy(drawn, HERE / "tutorials/pictures" / name)
+
+
 if __name__ == "__main__":
     findings()
     career()
     gallery()
+    tutorials()

@@ -6,6 +6,7 @@ import runpy
 import shlex
 import subprocess
 import sys
+from pathlib import Path
 
 import dask
 import gymnasium as gym
@@ -15,7 +16,9 @@ from typer.testing import CliRunner
 
 from wishful_gym.cli import app
 
-PAGES = sorted(page for folder in (".", "docs", "agents", "examples") for page in (ROOT / folder).glob("*.md"))
+PAGES = sorted(
+    page for folder in (".", "docs", "docs/tutorials", "agents", "examples") for page in (ROOT / folder).glob("*.md")
+)
 WRITERS = {ROOT / "agents/leaderboard.py", ROOT / "agents/train.py"}  # which rewrite files of the project
 SCRIPTS = sorted({*ROOT.glob("examples/*.py"), *ROOT.glob("agents/*.py")} - WRITERS)
 SHORT = {"recurrent": ["2048", "TwoStep-v0"], "train_ppo": ["40960"], "compare_in_tensorboard": ["4000"]}
@@ -60,16 +63,21 @@ def run_command(line):
         assert result.exit_code == 0, result.output
     elif program == "make":
         subprocess.run(["make", "--dry-run", *arguments], cwd=ROOT, check=True, capture_output=True)
+    elif program == "tensorboard":
+        assert list(Path(arguments[-1]).rglob("events.out.tfevents.*"))
     else:
-        assert line.startswith('pip install ".[rl]"')
+        assert re.match(r'pip install "\.\[(rl|bayes|rl,bayes)\]"', line)
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=named)
 def test_the_snippets_of_a_page_run_in_order(page, tmp_path, monkeypatch, slurm):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
     namespace = {"__name__": "__main__"}
     for language, code in blocks(page):
-        if language == "python":
+        if language == "python" and (is_a_file := re.match(r"# (\w+\.py)\n", code)):
+            (tmp_path / is_a_file[1]).write_text(code)
+        elif language == "python":
             exec(compile(code, f"a snippet in {page.name}", "exec"), namespace)
         elif language == "toml":
             (tmp_path / code.split()[1]).write_text(code)
@@ -78,6 +86,9 @@ def test_the_snippets_of_a_page_run_in_order(page, tmp_path, monkeypatch, slurm)
                 run_command(line)
         else:
             assert language == "text"
+    # A tutorial shows the pictures that its own code draws.
+    for name in re.findall(r"\]\(pictures/(\w+\.png)\)", page.read_text(encoding="utf-8")):
+        assert name == "tensorboard.png" or list(tmp_path.rglob(name))
 
 
 def test_the_front_page_prints_what_it_says_in_a_fresh_process(tmp_path):
