@@ -1,8 +1,6 @@
 """Maximum likelihood with its default settings, against release 0.1.0, which gave no intervals."""
 
-import numpy as np
-from racing import duration, report
-from released import old_source, run
+from released import race_release, run
 
 SCRIPT = """
 import statistics, sys, time
@@ -35,10 +33,6 @@ CASES = [
 
 
 def main():
-    for agent, steps, people in CASES:
-        rounds = [
-            [float(run(SCRIPT, agent, steps, people, **it)) for it in ({}, {"source": old_source()})] for _ in range(2)
-        ]
-        ours, old = np.mean(rounds, axis=0)
-        path = f"Fitting `{agent}` to {people} people of {steps:,} trials"
-        report(path, "0.1.0", duration(ours), duration(old), f"{old / ours:.3g}x", old / ours, 1)
+    for case in CASES:
+        path = "Fitting `{0}` to {2} people of {1:,} trials".format(*case)
+        race_release(path, lambda source, case=case: float(run(SCRIPT, *case, source=source)), 1)

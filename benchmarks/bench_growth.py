@@ -54,6 +54,16 @@ def planner_fit(count):
     return lambda: wg.fit(table, "Planner", env=env)
 
 
+def checking_a_fit(count):
+    fit = wg.fit(people(count), "QLearning", held_out=0, world=False)
+    return fit.simulate
+
+
+def own_sampler(sets):
+    likelihood = wg.likelihood(people(30), "QLearning")
+    return lambda: likelihood(np.full((sets, 2), 0.3))
+
+
 def lake(states):
     env = gym.make("FrozenLake-v1", desc=generate_random_map(round(states**0.5), 0.9, seed=0))
     return lambda: wg.MDP.from_env(env)
@@ -84,6 +94,8 @@ JOBS = [
     ("Reading a trial file", "rows", 12_000, trial_file),
     ("Fitting two learners, with the report", "people", 20, fit_with_report),
     ("Fitting the planner", "people", 30, planner_fit),
+    ("`fit.simulate`", "people", 20, checking_a_fit),
+    ("`wg.likelihood`, 30 people", "sets", 100, own_sampler),
     ("`MDP.from_env`", "states", 900, lake),
     ("Rendering as text", "frames", 1000, lambda count: frames(count, "ansi")),
     ("Rendering as pictures", "frames", 300, lambda count: frames(count, "rgb_array")),

@@ -5,9 +5,26 @@ import jax.numpy as jnp
 import numpy as np
 from quantecon.markov import DiscreteDP, backward_induction
 from racing import race
+from released import race_release, run
 from scipy import sparse
 
 import wishful_gym as wg
+
+ALONE = """
+import sys, timeit
+import numpy as np
+from scipy import sparse
+import wishful_gym as wg
+
+rng = np.random.default_rng(0)
+if sys.argv[1] == "dense":
+    states, transitions = 1000, rng.dirichlet(np.ones(1000), (1000, 4))
+else:
+    states, odds = 100_000, rng.dirichlet(np.ones(5), 400_000).ravel()
+    transitions = sparse.csr_array((odds, rng.integers(states, size=len(odds)), 5 * np.arange(400_001)))
+mdp = wg.MDP(transitions, rng.random((states, 4)), steps=100)
+print(np.median(timeit.repeat(lambda: wg.solve(mdp).values, number=1, repeat=10)))
+"""
 
 
 def jax_solver(action_values, states, steps):
@@ -50,7 +67,7 @@ def small_mdps():
         path,
         ours,
         {"QuantEcon, block-diagonal": lambda: backward_induction(block, 40)[0][0].reshape(-1, 5)},
-        None,
+        2,
         np.allclose,
     )
     solver = jax.jit(jax.vmap(jax_solver(lambda p, r, values: r + (p * values).sum(-1), 5, 40)))
@@ -86,3 +103,5 @@ def main():
         small_mdps()
         sparse_mdp()
     dense_mdp()
+    for kind in ("sparse", "dense"):
+        race_release(f"One {kind} MDP", lambda source, kind=kind: float(run(ALONE, kind, source=source)), 1, rounds=3)

@@ -3,11 +3,14 @@
 import functools
 import io
 import os
+import statistics
 import subprocess
 import sys
 import tarfile
 import tempfile
 from pathlib import Path
+
+from racing import duration, report
 
 ROOT, RELEASE = Path(__file__).parents[1], "1b9d60d"
 SCRATCH = tempfile.TemporaryDirectory()
@@ -31,3 +34,10 @@ def run(script, *arguments, source=ROOT, cache=None):
         return subprocess.run(
             command, cwd=folder, env=os.environ | settings, check=True, capture_output=True, text=True
         ).stdout
+
+
+def race_release(path, seconds_with, target, rounds=2):
+    """Print how many times as fast we are as the release. `seconds_with` takes the folder of a source."""
+    times = [[seconds_with(source) for source in (ROOT, old_source())] for _ in range(rounds)]
+    ours, old = map(statistics.median, zip(*times, strict=True))
+    report(path, "0.1.0", duration(ours), duration(old), f"{old / ours:.3g}x", old / ours, target)

@@ -23,6 +23,7 @@ RACES = (
     "maxima",
     "hierarchical",
     "startup",
+    "waiting",
 )
 GROUPS = ("commands", *RACES, "growth")
 
