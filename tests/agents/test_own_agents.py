@@ -149,7 +149,7 @@ def test_a_redefined_class_never_gets_stale_code():
     assert_mean(mean_return(["second", "first"]), 80)
 
 
-def test_a_learner_that_assigns_to_its_fields_runs_as_plain_python(tmp_path):
+def test_a_learner_may_assign_to_its_fields(tmp_path):
     class Fading(Learner):
         doubt: float = parameter(0.5, 0, 1)
         _trace: np.ndarray = table("actions")

@@ -13,7 +13,12 @@ from wishful_gym.compiled.sources import source_of
 kernel = Kernel(source_of(scaled))
 print(kernel(1.0), "cached" if kernel._dispatcher.stats.cache_hits else "compiled")
 """
-CONFIG = "import numba, numpy as np\nWEIGHTS, EXTRA = np.array([{weight}]), {extra}\n{decorator}\ndef helper(x): return x {sign} EXTRA"
+CONFIG = """
+import numba, numpy as np
+WEIGHTS, EXTRA = np.array([{weight}]), {extra}
+{decorator}
+def helper(x): return x {sign} EXTRA
+"""
 
 
 @pytest.fixture

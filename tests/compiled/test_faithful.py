@@ -251,9 +251,9 @@ def test_everything_runs_with_numba_switched_off():
     assert python(code, NUMBA_DISABLE_JIT="1", PYTHONWARNINGS="error::RuntimeWarning") == python(code)
 
 
-def test_our_kernels_keep_within_their_arrays(tmp_path):
+def test_our_kernels_keep_within_their_arrays(cache):
     code = TOUR.replace("NAMES", str(LEARNERS))
-    assert python(code, NUMBA_BOUNDSCHECK="1", NUMBA_CACHE_DIR=str(tmp_path)) == python(code)
+    assert python(code, NUMBA_BOUNDSCHECK="1", NUMBA_CACHE_DIR=str(cache.mkdir("with_bounds"))) == python(code)
 
 
 def test_a_damaged_cache_is_made_again(tmp_path):
@@ -276,3 +276,22 @@ def test_a_method_does_not_hide_a_field_of_the_same_name_from_other_kernels():
 
     env = gym.make("Lottery-v0")
     assert wg.simulate(Keyed(env), env, runs=2).compiled
+
+
+def test_assigning_to_a_table_writes_into_it_in_a_kernel_too():
+    class Fading(Learner):
+        values: np.ndarray = table("actions")
+        before: np.ndarray = table("actions")
+
+        def probabilities(self, state, out):
+            out[0], out[1] = 0, 1
+
+        def update(self, state, action, reward, next_state, terminated):
+            self.before = self.values
+            self.values *= 0.5
+            self.values = self.values + reward
+
+    env = gym.make("Lottery-v0", lotteries=[[(0, 1)], [(1, 1)]], steps=3)
+    result = wg.simulate(Fading(env), env, runs=2)
+    assert result.compiled
+    assert (result.last_agent.before.tolist(), result.last_agent.values.tolist()) == ([1.5, 1.5], [1.75, 1.75])

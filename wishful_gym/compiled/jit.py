@@ -28,7 +28,7 @@ _translating = threading.RLock()
 
 
 def dispatcher(source: Source) -> Any:
-    """Return the source as a function that Numba compiles when it is first called. It is cached on disk by its digest."""
+    """Return the source as a function that Numba compiles at its first call, and keeps on disk by its digest."""
     if is_disabled():
         return _copy(source, lambda called: dispatcher(called) if isinstance(called, Source) else called)
 
@@ -153,6 +153,24 @@ def _entry_of(_: Any, blocks: Any, index: Any) -> Any:
 @extending.register_jitable(**_OPTIONS)  # type: ignore[untyped-decorator]
 def _view(blocks: Any, lane: int, start: int, shape: tuple[int, ...]) -> Any:
     return numba.carray(_entry_of(blocks, lane * blocks.shape[1] + start), shape)
+
+
+@extending.lower_setattr_generic(types.NamedTuple)  # type: ignore[untyped-decorator]
+def _assign(context: Any, builder: Any, signature: Any, values: Any, name: str) -> None:
+    """Make `self.values = ...` and `self.values *= ...` write into the table, as they do in Python."""
+    record, given = signature.args
+    field = record.fields.index(name)
+    if not (isinstance(record[field], types.Array) and record[field].mutable):
+        raise NotImplementedError("only a table can be assigned to")
+    table, new = builder.extract_value(values[0], field), context.cast(builder, values[1], given, record[field])
+    context.compile_internal(builder, _overwrite, types.none(record[field], record[field]), [table, new])
+
+
+def _overwrite(table: Any, new: Any) -> None:
+    if table.shape != new.shape:
+        raise ValueError("a table keeps its shape")
+    for index in range(table.size):
+        table.flat[index] = new.flat[index]
 
 
 _INTRINSICS: dict[object, object] = {arrays.unowned: _unowned, arrays.view: _view}

@@ -114,6 +114,9 @@ def _read(code: CodeType) -> tuple[list[Name], frozenset[str], str]:
             attributes.add(instruction.argval)
             if continues:
                 names[-1] += (instruction.argval,)
+        elif instruction.opname == "STORE_ATTR":
+            attributes.add(instruction.argval)
+            continues = False
         elif instruction.opname != "EXTENDED_ARG":
             continues = False
     constants = []
