@@ -1,8 +1,10 @@
 """A person plays a world in the terminal."""
 
 import dataclasses
+import threading
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -53,7 +55,7 @@ def play(
     trials = np.zeros((1, checks.whole("episodes", episodes, 1, 10_000), layout.steps), TRIAL)
     shown = np.zeros((*trials.shape, layout.shown_count))
     lengths = np.zeros((1, episodes))
-    with suppress(EOFError, KeyboardInterrupt):
+    with suppress(EOFError, KeyboardInterrupt), _compiling_rivals(env):
         for episode in range(episodes):
             observation, _ = env.reset(seed=None if episode else seed)
             for t in range(layout.steps):
@@ -75,6 +77,24 @@ def play(
     spans = [layout.steps if trials["terminated"][0, it].any() else int(n) for it, n in enumerate(lengths[0]) if n]
     rows = [("you", trials["reward"].sum()), *_rivals(env, spans)]
     return pd.DataFrame(rows, columns=["player", "return"]).sort_values("return", ascending=False, kind="stable")
+
+
+@contextmanager
+def _compiling_rivals(env: TaskEnv) -> Iterator[None]:
+    """Compile the agents while the person plays, which would otherwise keep them waiting half a minute at the end."""
+    has_finished = threading.Event()
+
+    def try_each(twin: TaskEnv) -> None:
+        for _ in _rivals(twin, [1]) if compiled.is_ours(type(twin.task)) else ():
+            if has_finished.is_set():
+                return
+
+    with ThreadPoolExecutor(1) as background:
+        background.submit(try_each, TaskEnv(env.world))
+        try:
+            yield
+        finally:
+            has_finished.set()
 
 
 def _view(env: TaskEnv) -> str:

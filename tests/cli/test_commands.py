@@ -1,5 +1,6 @@
 import json
 import re
+import threading
 
 import pandas as pd
 import pytest
@@ -119,7 +120,9 @@ def test_play_keeps_what_was_played_and_fit_reads_it(tmp_path):
     assert fits["horizon_high"][0] <= 6
 
 
-def test_every_world_can_be_played_without_seeing_what_is_hidden(env_id, tmp_path):
+def test_every_world_can_be_played_without_seeing_what_is_hidden(env_id, tmp_path, monkeypatch):
+    monkeypatch.setattr("wishful_gym.play.GENERAL_LEARNERS", ())  # six more kernels for each world
+
     def last_on_offer(menu):
         return re.findall(r"\[(\d+)\]", menu)[-1]
 
@@ -130,3 +133,14 @@ def test_every_world_can_be_played_without_seeing_what_is_hidden(env_id, tmp_pat
     is_fair = env_id in ("IowaGambling-v0", "GoNoGo-v0")
     assert ranking["choosing at random"] == pytest.approx(0) if is_fair else ranking["choosing at random"] > 0
     assert "reward lying" not in "".join(shown) and ("*" not in "".join(shown) or env_id == "PairedBandit-v0")
+
+
+def test_the_rivals_are_compiled_while_the_person_thinks(tmp_path, monkeypatch):
+    simulated = threading.Event()
+    monkeypatch.setattr("wishful_gym.play.simulate", lambda *_, **__: simulated.set() or 1 / 0)
+
+    def leave_once_that_has_begun(menu):
+        assert simulated.wait(60)
+        return "x"
+
+    assert play("Lottery-v0", tmp_path / "me.csv", "me", 1, 0, leave_once_that_has_begun, lambda _: None) is None
