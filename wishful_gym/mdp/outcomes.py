@@ -197,3 +197,8 @@ def _stacked(name: str, table: Any) -> Any:
     matrix.check_format()
     matrix.sum_duplicates()
     return matrix
+
+
+def nearest_of(values: Floats, rewards: Floats) -> Ints:
+    """Return the place of the value that is nearest to each reward. The values are in rising order."""
+    return np.asarray(np.searchsorted((values[1:] + values[:-1]) / 2, rewards))

@@ -17,6 +17,7 @@ from wishful_gym.agents.planners.searcher import Searcher
 from wishful_gym.agents.policies import PolicyAgent
 from wishful_gym.checks import Floats, Ints
 from wishful_gym.mdp.model import MDP
+from wishful_gym.mdp.outcomes import nearest_of
 from wishful_gym.mdp.policy import evaluate, slipped
 from wishful_gym.worlds.world import World, world_of
 from wishful_gym.wrappers import Env
@@ -63,8 +64,7 @@ def _reactive_return(agent: ReactivePolicy, mdp: MDP, seen: Ints) -> float:
     """Go back from the last step, with a value for each hidden state and each last action and reward."""
     outcomes, rewards = mdp.outcomes, mdp.outcomes.outcome_rewards[:, 0]
     checks.fits_in_memory("a policy of the hidden states", 16 * mdp.states * agent.meant[0, 0].size)
-    nearest = np.searchsorted((agent.payoffs[1:] + agent.payoffs[:-1]) / 2, rewards)
-    next_pasts = 1 + outcomes.rows % mdp.actions * len(agent.payoffs) + nearest
+    next_pasts = 1 + outcomes.rows % mdp.actions * len(agent.payoffs) + nearest_of(agent.payoffs, rewards)
     taken = slipped(agent.meant, agent.slip, mdp.actions)
     values = np.zeros((mdp.states, taken.shape[2]))
     for t in reversed(range(mdp.steps)):

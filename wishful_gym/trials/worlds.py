@@ -7,6 +7,7 @@ import pandas as pd
 from wishful_gym.catalog import lookup
 from wishful_gym.checks import Bools, Floats
 from wishful_gym.mdp.model import MDP
+from wishful_gym.mdp.outcomes import nearest_of
 from wishful_gym.trial import task_behind, world_call
 from wishful_gym.trials import spelling
 from wishful_gym.trials.roles import Roles
@@ -82,7 +83,7 @@ def refuse_short_episodes(world: World, name: str, longest: int) -> None:
 
 def _can_pay(rewards: Floats, values: Floats | None, bounds: Floats | None = None) -> Bools:
     if values is not None:
-        nearest = values[np.searchsorted((values[1:] + values[:-1]) / 2, rewards)]
+        nearest = values[nearest_of(values, rewards)]
     else:
         nearest = rewards if bounds is None else np.clip(rewards, *bounds)
     return np.isclose(rewards, nearest, rtol=ROUNDING, atol=1e-12)
