@@ -1,9 +1,12 @@
+import gc
+
 import gymnasium as gym
 import hypothesis
 import pytest
 
 import wishful_gym as wg
 
+gc.set_threshold(100_000)  # compiling makes very many objects, and each collection would walk all of torch's too
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 hypothesis.settings.load_profile("seeded")
 

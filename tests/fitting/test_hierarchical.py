@@ -1,4 +1,5 @@
 import _thread
+import signal
 import threading
 import time
 
@@ -178,6 +179,7 @@ def test_a_long_fit_reports_progress_and_hears_ctrl_c(method):
     trials = wg.simulate(QLearning(bandit, temperature=0.2), bandit, runs=300, record=True).trials()
 
     first = threading.Lock()
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a job in the background ignores it
 
     def progress(done):
         if first.acquire(blocking=False):
