@@ -29,6 +29,7 @@ def layers_of(env: Env) -> list[Env]:
     """Return the env's wrappers from the outside in, and then its core."""
     if not isinstance(env, gym.Env):
         hint = f"; call gym.make({env!r}) first" if isinstance(env, str) else ""
+        hint += "; register the class with wg.register, and make it with gym.make" * isinstance(env, type)
         raise TypeError(f"expected one Gymnasium env or an MDP, not a {type(env).__name__}{hint}")
     return [env, *layers_of(env.env)] if isinstance(env, gym.Wrapper) else [env]
 

@@ -232,7 +232,7 @@ def test_what_reseed_first_sets_is_saved(tmp_path):
 
 def test_assigning_to_an_attribute_is_explained(caplog):
     class Fading(wg.agents.Learner):
-        worth: np.ndarray = wg.agents.table("actions")
+        worth = 1.0
 
         def probabilities(self, state, out):
             self.worth *= 0.9

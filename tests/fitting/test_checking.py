@@ -54,7 +54,9 @@ def test_a_second_stage_follows_from_the_agents_own_first_choice():
 
 def test_simulated_trials_can_be_fitted_again():
     fit = quiet_fit(people(BANDIT, 2), "QLearning")
-    assert quiet_fit(fit.simulate(), "QLearning").table["trials"].tolist() == [80, 80]
+    again = quiet_fit(fit.simulate(), "QLearning")
+    assert again.table["trials"].tolist() == [80, 80]
+    assert again.data.world_words == fit.data.world_words
 
 
 @pytest.mark.parametrize("method", ["maximum_likelihood", "hierarchical"])

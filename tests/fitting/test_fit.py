@@ -186,3 +186,17 @@ def test_memory_filled_outside_begin_is_fitted_too():
     trials, agents = trials_of(QLearning(BANDIT)), [Hopeful, "QLearning(initial_value=5)"]
     first, second = wg.fit(trials, agents, fixed={"temperature": 0.3, "learning_rate": 0.2}).table["log_likelihood"]
     assert first == pytest.approx(second)
+
+
+@pytest.mark.parametrize(
+    ("agents", "keywords", "message"),
+    [
+        (QLearning(BANDIT), {}, "cannot be a QLearning object"),
+        ([{"name": QLearning}], {}, "cannot be a dict object"),
+        (QLearning, {"prior": {}}, "did you mean 'priors'"),
+        (QLearning, {"method": "hierarchical", "priors": (0, 1)}, "must be a dict"),
+    ],
+)
+def test_a_slip_of_the_pen_is_named(agents, keywords, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        wg.fit(in_blocks(1), agents, **keywords)

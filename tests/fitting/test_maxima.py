@@ -134,7 +134,13 @@ def test_the_public_likelihood_takes_one_set_shared_sets_or_each_persons_own():
     assert likelihood([0.2]) == pytest.approx(exact(0.2))
     assert likelihood([[0.2], [1.0]]) == pytest.approx(exact([[0.2], [1.0]]))
     assert pickle.loads(pickle.dumps(likelihood))([[[0.2], [0.7]]]) == pytest.approx(exact([[0.2, 0.7]]))
-    for values, message in (([1.5], "at most 1"), ([math.nan], "NaN"), ([0.1, 0.2], r"must have shape \(1,\)")):
+    assert likelihood({"heads": [0.2, 1.0]}) == pytest.approx(exact([[0.2], [1.0]]))
+    for values, message in (
+        ({"tails": 1}, "not ..tails"),
+        ([1.5], "at most 1"),
+        ([math.nan], "NaN"),
+        ([0.1, 0.2], r"must have shape \(1,\)"),
+    ):
         with pytest.raises(ValueError, match=message):
             likelihood(values)
 

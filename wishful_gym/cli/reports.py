@@ -72,7 +72,7 @@ def show_fit(fit: "Fit") -> None:
         for agent, rows in fit.population.groupby("agent", sort=False):
             spans = rows.drop_duplicates("parameter")
             show(rows.drop(columns=["agent", "range", "prior", "mu_sd", "sigma_sd"]), f"The population under {agent}")
-            write("Ranges: " + "; ".join(spans["parameter"] + " " + spans["range"]))
+            write("\n".join(spans["parameter"] + " ranges from " + spans["range"] + ". Prior: " + spans["prior"]))
         if fit.data.groups:
             show(fit.differences.drop(columns="mu_difference"), "Differences between the groups' median people")
     group = fit.group.dropna(axis=1, how="all")

@@ -21,6 +21,8 @@ def check_world(world: str | type[Task], /, **keywords: Any) -> list[str]:
         world: a subclass of `Task`, or the id of one.
         keywords: the world's own.
     """
+    if not isinstance(world, str | type):
+        raise TypeError(f"check_world takes a Task's class or its id, not a {type(world).__name__}")
     env = make(world, **keywords).unwrapped
     if not (isinstance(env, TaskEnv) and env.spec and env.spec.vector_entry_point):
         raise ValueError(f"{world} is not one of our worlds or a registered Task")

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from wishful_gym import compiled
@@ -17,7 +18,7 @@ from wishful_gym.fitting.policy_likelihood import PolicyLikelihood
 from wishful_gym.seeding import global_generators
 from wishful_gym.simulation.exact import can_be_scored_exactly
 from wishful_gym.storage import PathLike
-from wishful_gym.trials.description import Description, described
+from wishful_gym.trials.description import END_OF_EPISODE, Description, described
 from wishful_gym.trials.groups import Worlds
 from wishful_gym.trials.reading import read
 from wishful_gym.trials.sheet import Source
@@ -41,12 +42,16 @@ class LogLikelihood:
         self.parameters, self.subjects = list(inner.model.free), list(inner.data.by_subject)
         self.ranges = {name: (span.low, span.high) for name, span in inner.model.free.items()}
 
-    def __call__(self, values: ArrayLike) -> Floats:
+    def __call__(self, values: ArrayLike | Mapping[str, ArrayLike] | pd.DataFrame) -> Floats:
         """Return shape (sets, subjects), with -inf where a choice is impossible.
 
         `values` has shape (sets, subjects, parameters), or (sets, parameters) if everyone shares each set.
-        One set, of shape (parameters,), gives shape (subjects,).
+        One set, of shape (parameters,), gives shape (subjects,). A dict or a DataFrame gives the last axis by name.
         """
+        if isinstance(values, Mapping | pd.DataFrame | pd.Series):
+            if sorted(names := [str(name) for name, _ in values.items()]) != sorted(self.parameters):
+                raise ValueError(f"the parameters are {self.parameters}, not {names}")
+            values = np.stack(np.broadcast_arrays(*(values[name] for name in self.parameters)), axis=-1)
         given, people, count = np.asarray(values, float), len(self.subjects), len(self.parameters)
         if given.shape not in ((count,), (*given.shape[:1], count), (*given.shape[:1], people, count)):
             shapes = f"({count},), (sets, {count}) or (sets, {people}, {count})"
@@ -112,6 +117,7 @@ def likelihood_of(model: Model, data: Trials) -> Likelihood:
     sample = replace(data, by_subject={name: choices[:TRIAL_CHOICES]})
     if not compiled.is_ours(model.kind):
         _refuse_random_probabilities(model, sample)
+        _refuse_open_endings(model, sample)
     if can_be_scored_exactly(example) and "offered" not in world_of(data.env).layout.feature_entries:
         return PolicyLikelihood(model, data)
     if _compiles(model, sample, example):
@@ -130,6 +136,23 @@ def _refuse_random_probabilities(model: Model, sample: Trials) -> None:
         raise ValueError(
             f"{model.label} cannot be fitted: its probabilities depend on random numbers that it draws."
             " Give the probability of each action with those draws averaged out, as a softmax does for noisy values"
+        )
+
+
+def _refuse_open_endings(model: Model, sample: Trials) -> None:
+    """A file with episodes may not say that their last steps terminate. Ask, if it matters to this agent."""
+    if not sample.endings_are_open:
+        return
+    ((name, choices),) = sample.by_subject.items()
+    other = choices.copy()
+    other["terminated"] = other["ends_episode"]
+    readings = (Likelihood(model, replace(sample, by_subject={name: it})) for it in (choices, other))
+    as_read, otherwise = (reading.probabilities(model.middle, 0) for reading in readings)
+    if not np.allclose(as_read, otherwise, 1e-9, 1e-12):
+        usual = "no step" if sample.has("next_state") else "every row"
+        raise ValueError(
+            f"{model.label} depends on which steps are `terminated`, and no column says. Name one, or say"
+            f" --terminated {END_OF_EPISODE} if the last step of each episode is, or --terminated none if {usual} is"
         )
 
 

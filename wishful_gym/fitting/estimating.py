@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from wishful_gym import checks
@@ -25,6 +26,8 @@ def settings_for(
 ) -> Settings:
     if checks.one_of("method", method, METHODS) != "hierarchical" and priors:
         raise ValueError("priors are for a hierarchical fit: add --method hierarchical")
+    if not isinstance(priors, Mapping):
+        raise TypeError(f"priors must be a dict of the form {{name: (mean, sd, spread)}}, not {priors!r}")
     free = {name: None for model in models for name in model.free}
     return Settings(
         method=method,
@@ -37,10 +40,9 @@ def settings_for(
 
 
 def _prior(name: str, given: Any) -> Prior:
-    numbers = checks.floats(f"the prior of {name}", given)
-    if numbers.shape not in ((2,), (3,)):
+    if not isinstance(given, tuple | list | np.ndarray) or len(given) not in (2, 3):
         raise ValueError(f"the prior of {name} must be (mean, sd) or (mean, sd, spread), not {given!r}")
-    prior = Prior(*numbers.tolist())
+    prior = Prior(*checks.floats(f"the prior of {name}", given).tolist())
     checks.number(f"the prior mean of {name}, which is on the scale of a standard normal,", prior.mean, -6, 6)
     checks.number(f"the prior sd of {name}", prior.sd, 1e-3, 10)
     checks.number(f"the prior spread of {name}", prior.spread, 1e-3, 10)

@@ -59,7 +59,7 @@ def fit(
         show: what is given the trials as they were understood, before any fitting. By default they are printed.
         description: what the trials mean, in the keywords of `read_trials`, such as `group="diagnosis"`.
     """
-    data = trials_for(agents, trials, described(task, description), env)
+    data = trials_for(agents, trials, described(task, description, fit.__kwdefaults__ or ()), env)
     show(data)
     models = models_for(agents, fixed or {}, free, data.worlds)
     settings = estimating.settings_for(models, method, starts, held_out, seed, priors or {}, most_draws)

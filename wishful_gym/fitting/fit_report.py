@@ -6,6 +6,7 @@ import pandas as pd
 
 from wishful_gym.fitting import fit_figures
 from wishful_gym.fitting.estimates import Estimates
+from wishful_gym.fitting.replaying import why_no_replay
 from wishful_gym.fitting.result import Fit
 from wishful_gym.output import style
 from wishful_gym.output.pages import write_page
@@ -26,10 +27,12 @@ def write_fit(fit: Fit, fits: list[Estimates], folder: Path) -> None:
     for name, table in tables.items():
         write_csv(table, folder / f"{name}.csv")
 
+    no_replay = why_no_replay(fit.data)
+    signatures = {} if no_replay else fit.signatures()
     # The first picture of behaviour keeps the plain name.
     behaviour = [
         (title, style.save(fit_figures.behaviour(table), folder / f"choices{f'_{number}' * bool(number)}"))
-        for number, (title, table) in enumerate(fit.signatures().items())
+        for number, (title, table) in enumerate(signatures.items())
     ]
     write_page(
         "fit.html",
@@ -38,6 +41,7 @@ def write_fit(fit: Fit, fits: list[Estimates], folder: Path) -> None:
         fit=fit,
         has_task=world_of(fit.data.env).has_task,
         behaviour=behaviour,
+        no_replay=no_replay,
         calibration=style.save(fit_figures.calibration(fit), folder / "calibration"),
         agents=[_section(it, tables, folder / f"parameters_{number}") for number, it in enumerate(fits, 1)],
         most=MOST_ROWS,
@@ -57,7 +61,7 @@ def _section(fit: Estimates, tables: dict[str, pd.DataFrame], picture: Path) -> 
         "label": fit.label,
         "held": ", ".join(f"{name} = {value}" for name, value in held.items()),
         "diagnosis": fit.posterior and fit.posterior.diagnosis,
-        "ranges": list(zip(model.free.items(), fit.posterior.priors, strict=True)) if fit.posterior else [],
+        "ranges": fit.posterior.assumptions() if fit.posterior else [],
         "population": own("population") if fit.posterior else _quartiles(fit),
         "differences": own("differences"),
         "picture": style.save(fit_figures.parameters(fit), picture) if model.free else None,

@@ -68,7 +68,10 @@ class Model:
 def parse_agents(agents: Agents) -> list[tuple[str, Any, dict[str, Any]]]:
     """Return the label, the class and the own keywords of each agent."""
     found = []
-    for agent in [agents] if isinstance(agents, str | type) else agents:
+    for agent in [agents] if isinstance(agents, str | type | Mapping | Agent) else agents:
+        if not isinstance(agent, str) and not callable(agent):
+            advice = "give its class or its name, and set its parameters with `fixed` or as in 'QLearning(slip=0.1)'"
+            raise TypeError(f"an agent to fit cannot be a {type(agent).__name__} object: {advice}")
         name, own = parse_call(agent) if isinstance(agent, str) else (agent, {})
         kind = lookup.find_agent(name)
         if reason := getattr(kind, "why_not_fitted", None):

@@ -93,7 +93,7 @@ def check_sizes(data: Trials) -> None:
     if who["subject"].nunique() < 2:
         raise ValueError(
             "a hierarchical fit needs at least two participants, and these trials have one:"
-            " name the column that tells them apart with --subject, or leave out --method"
+            " name the column that tells them apart with --subject (and not with --group), or leave out --method"
         )
     for group in data.groups:
         if (who["group"] == group).sum() < 2:

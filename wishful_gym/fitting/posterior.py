@@ -45,6 +45,10 @@ class Posterior:
         """The parameters of each group's median person."""
         return values_at(self.model, self.mu)
 
+    def assumptions(self) -> list[str]:
+        spans = zip(self.model.free.items(), self.priors, strict=True)
+        return [f"{name} ranges from {span}. Its prior is {prior_in_words(span, it)}." for (name, span), it in spans]
+
     def people(self) -> list[Found]:
         spans = self.model.free
         means = np.array([mean_of(span, self.values[..., axis]) for axis, span in enumerate(spans.values())]).T
@@ -67,7 +71,7 @@ class Posterior:
                 names = {"agent": self.model.label, "parameter": name} | ({"group": group} if group else {})
                 typical = {"median_person": float(mean_of(span, median)), "low": low, "high": high}
                 normal = {"mu": mu.mean(), "mu_sd": mu.std(), "sigma": sigma.mean(), "sigma_sd": sigma.std()}
-                model = {"range": str(span), "prior": "{:g}, {:g}, {:g}".format(*self.priors[axis])}
+                model = {"range": str(span), "prior": prior_in_words(span, self.priors[axis])}
                 rows.append(names | typical | normal | {"r_hat": max(r_hats), "ess": round(min(sizes))} | model)
         return pd.DataFrame(rows)
 
@@ -119,3 +123,10 @@ class Posterior:
 def mean_of(span: Range, draws: Floats) -> Floats:
     """Return the mean over chains and draws. A temperature's can be infinite, so its inverse is averaged."""
     return np.asarray(1 / (1 / draws).mean(axis=(0, 1)) if span.scale == RECIPROCAL else draws.mean(axis=(0, 1)))
+
+
+def prior_in_words(span: Range, prior: Prior) -> str:
+    """Say what the prior means in the parameter's own units, too."""
+    low, high = (span.at(float(ndtr(prior.mean + sds * prior.sd))) for sds in (-1.96, 1.96))
+    normals = f"mu ~ N({prior.mean:g}, {prior.sd:g}) and sigma ~ half-N(0, {prior.spread:g})"
+    return f"{normals}, which puts the median person at {low:.3g} to {high:.3g}"

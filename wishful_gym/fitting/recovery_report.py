@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from wishful_gym.fitting.models import Model
 from wishful_gym.fitting.ranges import INVERSE, LOG, RECIPROCAL
@@ -42,7 +43,19 @@ def _scatter(estimates: pd.DataFrame, models: list[Model]) -> Figure:
         axes.scatter(rows["true"], rows["fitted"].clip(upper=top), s=14, color=style.COLOURS[0], zorder=3)
         scale = "log" if span.scale in (LOG, INVERSE, RECIPROCAL) else "linear"
         axes.set(xscale=scale, yscale=scale, xlabel=style.plain(f"true {name}"), ylabel="fitted")
-        if flat := (rows["fitted"].isna() & rows["low"].isna()).sum():
-            axes.text(0.03, 0.95, f"{flat} more on a plateau", transform=axes.transAxes, fontsize=8, color="#555555")
+        if scale == "log":
+            for axis in (axes.xaxis, axes.yaxis):
+                axis.set_major_locator(LogLocator(subs=(1,) if top > 200 * span.low else (1, 3)))
+                axis.set_major_formatter("{x:g}")
+                axis.set_minor_formatter(NullFormatter())
+        if flat := rows["fitted"].isna().sum():
+            axes.text(
+                0.03,
+                0.95,
+                f"{flat} on a plateau, with only a bar",
+                transform=axes.transAxes,
+                fontsize=8,
+                color="#555555",
+            )
         axes.set_title(style.plain(agent.replace("(", "\n(")), fontsize=9)
     return figure

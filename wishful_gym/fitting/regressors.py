@@ -44,9 +44,11 @@ def trial_table(fit: Estimates, wanted: bool | Sequence[str]) -> pd.DataFrame:
         log_likelihood=log_likelihoods(np.concatenate(fit.probabilities), steps),
     )
     table.insert(0, "agent", fit.label)
+    if wanted:
+        table["reward"] = steps["reward"]
     if arrays := tables_in(fit.likelihood.model, wanted):
         held = [_held_before_each_choice(fit, who, arrays) for who in range(len(fit.found))]
-        table = pd.concat([table.assign(reward=steps["reward"]), pd.concat(held, ignore_index=True)], axis=1)
+        table = pd.concat([table, pd.concat(held, ignore_index=True)], axis=1)
     return table[steps["is_scored"]]
 
 

@@ -11,6 +11,7 @@ from wishful_gym.agents.choosing import pick
 from wishful_gym.checks import Floats, Ints
 from wishful_gym.fitting.likelihoods import Likelihood
 from wishful_gym.fitting.meeting import Pupil
+from wishful_gym.trial import world_call
 from wishful_gym.trials.trials import CHOICE, Trials
 from wishful_gym.worlds.layout import ending
 from wishful_gym.worlds.world import World, world_of
@@ -24,6 +25,8 @@ def replay(
     likelihood: Likelihood, values: list[dict[str, float]], rng: np.random.Generator, only: Iterable[int] | None = None
 ) -> Trials:
     """Return the trials of agents with these parameters, in the place of every participant or of `only` some."""
+    if reason := why_no_replay(likelihood.data):
+        raise ValueError(f"the task cannot be simulated, because {reason}")
     data, lender, names = likelihood.data, Lender(likelihood.data, rng), list(likelihood.data.by_subject)
     by_subject, shown, rows = {}, [], 0
     for who in range(len(names)) if only is None else only:
@@ -36,6 +39,19 @@ def replay(
         shown += [life_shown for _, life_shown in lives]
         rows += len(steps)
     return replace(data, by_subject=by_subject, shown=np.concatenate(shown), skipped={}, unused=[])
+
+
+def why_no_replay(data: Trials) -> str | None:
+    """Borrowed outcomes cannot make an episode longer or shorter than the person's was."""
+    if all(world.has_task for world in data.worlds):
+        return None
+    steps = data.steps
+    is_inner_end = steps["ends_episode"] & ~np.roll(steps["starts_block"], -1)
+    if len(np.unique(steps["t"][is_inner_end])) < 2:
+        return None
+    return (
+        "its episodes differ in length, so choices may end them, and only the world's rules can say how: give the env"
+    )
 
 
 def _in_world(pupil: Pupil, world: World, block: np.ndarray, rng: np.random.Generator) -> Life:
@@ -147,4 +163,7 @@ def as_trial_file(data: Trials) -> pd.DataFrame:
         "terminated": steps["terminated"],
     }
     shown = table.loc[:, "is_scored":]
+    calls = {id(env): world_call(world_of(env)) for env in data.envs if world_of(env).has_task}
+    if calls:
+        shown = shown.assign(world=np.array([calls.get(id(env), "") for env in data.envs])[entry])
     return pd.concat([data.who(each_step=True), pd.DataFrame(places | choices), shown], axis=1)

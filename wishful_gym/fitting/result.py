@@ -118,13 +118,15 @@ class Fit:
             raise ValueError(f"several agents were fitted: choose one, as in fit.posteriors[{labels[0]!r}]")
         return self.posteriors[labels[0]]
 
-    def simulate(self, agent: str | None = None, *, runs: int = 1, seed: int = 0) -> pd.DataFrame:
+    def simulate(self, agent: str | type | None = None, *, runs: int = 1, seed: int = 0) -> pd.DataFrame:
         """Let each fitted agent, or the one named, do every participant's task `runs` times. Return a trial table.
 
         A hierarchical fit uses another draw from its posterior in each run.
         """
         fits = {fit.label: fit for fit in self._fits}
-        chosen = list(fits) if agent is None else [checks.one_of("fitted agent", agent, fits)]
+        chosen = (
+            list(fits) if agent is None else [checks.one_of("fitted agent", getattr(agent, "__name__", agent), fits)]
+        )
         count = checks.whole("runs", runs, 1) * len(chosen) * len(self.data.steps)
         checks.fits_in_memory(f"{count:,} simulated trials", count * (400 + 24 * self.data.shown.shape[1]))
         parts = []

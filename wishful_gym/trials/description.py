@@ -2,7 +2,7 @@
 
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -29,6 +29,7 @@ NAMES = {
     "world": "world",
     "group": "",  # never guessed
 }
+END_OF_EPISODE = "end_of_episode"  # in place of a column for `terminated`
 
 
 def _as_list(value: object) -> list[object]:
@@ -105,12 +106,13 @@ class Description(pydantic.BaseModel, extra="forbid"):
     env: str | None = None
 
 
-def described(task: PathLike | None, keywords: Mapping[str, Any]) -> Description:
-    """Return what the file and the keywords say. A keyword replaces the file's entry."""
+def described(task: PathLike | None, keywords: Mapping[str, Any], others: Iterable[str] = ()) -> Description:
+    """Return what the file and the keywords say, the keywords winning. A misspelt one may mean one of `others`."""
     said = _from_file(Path(task)) if task is not None else {}
     said |= {name: value for name, value in keywords.items() if value is not None}
-    for name in said:
-        checks.one_of("keyword for trials", name, Description.model_fields)
+    for name in (name for name in said if name not in Description.model_fields):
+        known = [*Description.model_fields, *(it for it in others if name in keywords)]
+        raise ValueError(checks.unknown("keyword" if others else "keyword for trials", name, known))
     try:
         description = Description(**said)
     except pydantic.ValidationError as errors:

@@ -13,7 +13,10 @@ from wishful_gym.trials.expressions import Expression
 from wishful_gym.trials.roles import Roles, columns_of, join, joined
 from wishful_gym.trials.sheet import Labels, Sheet, as_labels, present
 
-POOLED = "If these are different people or blocks, add the column that tells them apart to --subject or --block"
+POOLED = (
+    "If these are different people or blocks, add the column that tells them apart to --subject or --block"
+    " (or to --group, for conditions)"
+)
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from wishful_gym.checks import Bools, Ints
 from wishful_gym.fields import Array
 from wishful_gym.storage import PathLike
 from wishful_gym.trials import features, groups, labels, numbering, order, roles, selecting, worlds
-from wishful_gym.trials.description import Description, Stage, described
+from wishful_gym.trials.description import END_OF_EPISODE, Description, Stage, described
 from wishful_gym.trials.expressions import Expression
 from wishful_gym.trials.groups import Worlds
 from wishful_gym.trials.offers import Actions
@@ -118,6 +118,7 @@ def _read_in_one_world(sheet: Sheet, request: _Request, env: Played | str | None
     shown = features.read(sheet, layout, request.wanted, description.features, actions[0])
     _refuse_unoffered(sheet, layout, steps, shown, actions[0])
     roles.refuse_overlooked(sheet, description, found, "offered" in layout.feature_entries)
+    says_endings = "terminated" in found or description.terminated is not None or bool(description.stages)
     by_names = _by_subject(sheet, steps, places)
     keys = {names: "/".join(filter(None, (names[0], names[1].replace("/", "//")))) for names in by_names}
     return Trials(
@@ -131,6 +132,7 @@ def _read_in_one_world(sheet: Sheet, request: _Request, env: Played | str | None
         skipped=dict(sheet.skipped),
         unused=sheet.unused(),
         world_words=world_words,
+        endings_are_open="episode" in found and not says_endings,
     )
 
 
@@ -170,7 +172,7 @@ def _steps(
         flat["next_state"] = states[:, 1]
     # With no record of where a row's last choice led, each row stands alone, as in a bandit task.
     ends = holds(found["terminated"][0])[:, 0] if "terminated" in found else "next_state" not in found
-    steps["terminated"][:, -1] = ends
+    steps["terminated"][:, -1] = steps["ends_episode"][:, -1] if description.terminated == [END_OF_EPISODE] else ends
     return steps
 
 
@@ -228,5 +230,7 @@ def _roles_in_words(description: Description, found: Roles, actions: Actions) ->
             if texts := getattr(stage, role):
                 words[f"{role} of stage {number}"] = " / ".join(texts)
     words |= {f"feature {name}": ", ".join(texts) for name, texts in description.features.items()}
+    if description.terminated == [END_OF_EPISODE]:
+        words["terminated"] = END_OF_EPISODE
     others = {"offered": actions.reading, "unscored": description.unscored, "no_feedback": description.no_feedback}
     return words | {role: text for role, text in others.items() if text}

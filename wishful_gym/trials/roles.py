@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from wishful_gym.trials import spelling
-from wishful_gym.trials.description import NAMES, Description
+from wishful_gym.trials.description import END_OF_EPISODE, NAMES, Description
 from wishful_gym.trials.expressions import Expression
 from wishful_gym.trials.sheet import Labels, Sheet, as_labels, listed
 
@@ -34,7 +34,11 @@ def find(sheet: Sheet, description: Description, reserved: list[str]) -> Roles:
     declared = {role: given for role in NAMES if (given := getattr(description, role)) is not None}
     if description.stages:
         declared |= {role: [] for role in STAGED}
-    spoken_for = [*declared.values(), description.options or [], list(description.menus)]
+    if declared.get("terminated") == [END_OF_EPISODE]:
+        declared["terminated"] = []
+    # A condition for `terminated` may well speak of the action, which then keeps its own role.
+    spoken_for = [texts for role, texts in declared.items() if role != "terminated" or all(it in sheet for it in texts)]
+    spoken_for += [description.options or [], list(description.menus)]
     spoken_for += [stage.state + stage.action + stage.reward for stage in description.stages]
     named = [name for texts in spoken_for for text in texts for name in Expression(text, sheet).columns]
     free = [key for key in sheet.names if key not in map(spelling.key, named + reserved)]

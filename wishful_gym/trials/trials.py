@@ -56,6 +56,8 @@ class Trials:
     unused: list[str]
     """The columns that vary, and that nothing reads."""
     world_words: str
+    endings_are_open: bool = False
+    """Whether there are episodes, and nothing says which steps terminate."""
     grouped: dict[str, tuple[str, str]] = field(default_factory=dict)
     """If there are groups, the person and the group behind each entry of `by_subject`."""
     own_envs: dict[str, Played] = field(default_factory=dict)
@@ -126,7 +128,7 @@ class Trials:
         steps, layout = self.steps[:first], world_of(self.env).layout
         names = [column for name, shape in layout.features + layout.feedback for column in column_names(name, shape)]
         table = self.who(each_step=True).iloc[:first].copy()
-        for name in ("line", "starts_block", "t", "state", "action", "reward", "is_scored", "teaches"):
+        for name in ("line", "starts_block", "t", "state", "action", "reward", "terminated", "is_scored", "teaches"):
             table[name] = steps[name]
         return pd.concat([table, pd.DataFrame(self.shown[steps["row"]], columns=names)], axis=1)
 
