@@ -14,7 +14,7 @@ from numba import extending, types
 from numba.core import cgutils
 
 from wishful_gym.compiled import arrays
-from wishful_gym.compiled.sources import Record, Source, digest_of, is_our_code, source_of
+from wishful_gym.compiled.sources import CannotCompileError, Record, Source, digest_of, is_our_code, source_of
 from wishful_gym.compiled.streams import Stream
 
 Function = Callable[..., Any]
@@ -161,7 +161,8 @@ def _assign(context: Any, builder: Any, signature: Any, values: Any, name: str) 
     record, given = signature.args
     field = record.fields.index(name)
     if not (isinstance(record[field], types.Array) and record[field].mutable):
-        raise NotImplementedError("only a table can be assigned to")
+        advice = f"Declare that as a table, and write into it: `self.{name}[:] = ...`"
+        raise CannotCompileError(f"it assigns to `self.{name}`. {advice}")
     table, new = builder.extract_value(values[0], field), context.cast(builder, values[1], given, record[field])
     context.compile_internal(builder, _overwrite, types.none(record[field], record[field]), [table, new])
 

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from wishful_gym.compiled.kernels import Kernel
-from wishful_gym.compiled.sources import digest_of, is_ours
+from wishful_gym.compiled.sources import CannotCompileError, digest_of, is_ours
 from wishful_gym.declared import Declared
 
 Run = Callable[[], Sequence[Any]]  # returns arrays of numbers
@@ -50,9 +50,8 @@ def _why_not(kernel: Kernel, plain_run: Run, compiled_run: Run) -> str | None:
         found = compiled_run()
     except Exception as error:  # Python has just run the same code without one
         _log.info("%s", error)
-        if assigned := re.search(r"lowering Copy_.*\)\.(\w+) = ", str(error)):
-            name = assigned[1]
-            return f"it assigns to `self.{name}`. Declare that as a table, and write into it: `self.{name}[:] = ...`"
+        if isinstance(error, CannotCompileError):
+            return str(error)
         if not type(error).__module__.startswith("numba"):
             return f"compiled, it raises {error!r}"
         _refusals[kernel.digest] = f"Numba cannot compile it: {_gist(error)}"
