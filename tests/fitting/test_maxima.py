@@ -148,3 +148,16 @@ def test_the_public_likelihood_takes_one_set_shared_sets_or_each_persons_own():
 def test_a_fit_sets_real_parameters_inside_the_kernel(monkeypatch):
     monkeypatch.setattr("wishful_gym.fitting.compiled_likelihood.CompiledLikelihood._one_by_one", None)
     assert quiet_fit(people(1, temperature=0.2), "QLearning").table["log_likelihood"].item() > -120 * math.log(2)
+
+
+def test_an_agent_with_a_constructor_of_its_own_need_not_take_a_seed():
+    class Leaning(wg.agents.Agent):
+        def __init__(self, env, heads=0.5):
+            super().__init__(env)
+            self.heads = heads
+
+        def action_probabilities(self, observation, t=None):
+            return [1 - self.heads, self.heads]
+
+    table = quiet_fit(tosses([3], 12), Leaning, free={"heads": (0, 1)}).table
+    assert table["heads"].item() == pytest.approx(0.25, abs=1e-3)

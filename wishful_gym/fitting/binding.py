@@ -9,7 +9,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from wishful_gym import compiled
-from wishful_gym.agents import Agent, BasePlanner, Learner
+from wishful_gym.agents import BasePlanner, Learner
+from wishful_gym.catalog.keywords import keywords_of
 from wishful_gym.checks import Floats
 from wishful_gym.fitting.compiled_likelihood import CompiledLikelihood
 from wishful_gym.fitting.likelihoods import Likelihood
@@ -129,7 +130,7 @@ def _refuse_random_probabilities(model: Model, sample: Trials) -> None:
     """Its likelihood would be an integral over its draws, and a search would fit the luck of one."""
     runs = []
     for seed in range(3):
-        seeded = {"seed": seed} if issubclass(model.kind, Agent) else {}
+        seeded = {"seed": seed} if "seed" in (keywords_of(model.kind) or ()) else {}
         with global_generators(seed):
             runs.append(Likelihood(replace(model, fixed=model.fixed | seeded), sample).probabilities(model.middle, 0))
     if not np.allclose(runs[0], runs[1:], 1e-9, 1e-12):
