@@ -5,6 +5,7 @@ import shutil
 
 import pandas as pd
 import pytest
+from coins import quiet_fit, tosses
 from plain import DATA
 
 import wishful_gym as wg
@@ -38,3 +39,12 @@ def test_cells_of_the_first_format_are_scored_again_whoever_vouches(tmp_path):
 def test_a_stored_spec_still_finds_our_classes():
     table = wg.sweep(worlds="JobMarket-v0", agents="wishful_gym.agents.planner:Planner")
     assert table["gap"].item() == pytest.approx(0)
+
+
+def test_a_hierarchical_fits_folder_takes_the_same_job_again_and_no_other(tmp_path):
+    folder = shutil.copytree(DATA / "format_2" / "fit", tmp_path / "fit")
+    trials, options = tosses([2, 7], 10, reward=1), {"method": "hierarchical", "most_draws": 20, "out": folder}
+    with pytest.raises(FileExistsError, match="differ in priors"):
+        quiet_fit(trials, "UCB", **options)
+    quiet_fit(trials, "UCB", priors={"slip": (0, 0.5)}, **options)
+    assert {"population.csv", "draws.csv"} <= {path.name for path in folder.iterdir()}

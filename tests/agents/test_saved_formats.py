@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+from frozen import WORLDS, choices_of
 from plain import DATA
 
 from wishful_gym.agents import Agent, Planner, parameter
@@ -43,3 +44,8 @@ def test_a_learner_of_format_2_goes_on_as_it_would_have(name, future):
     agent = Agent.load(DATA / "format_2" / f"{name}.npz")
     assert agent.action_probabilities([1, 0]) == pytest.approx(future["probabilities"])
     assert "".join(str(agent.act([1, 0])) for _ in future["actions"]) == future["actions"]
+
+
+@pytest.mark.parametrize(("name", "future"), stored("format_2/later", "futures.json").items())
+def test_an_agent_with_features_or_a_search_goes_on_as_it_would_have(name, future):
+    assert choices_of(Agent.load(DATA / "format_2" / "later" / f"{name}.npz"), WORLDS[name], seed=1) == future
