@@ -161,3 +161,12 @@ def test_an_agent_with_a_constructor_of_its_own_need_not_take_a_seed():
 
     table = quiet_fit(tosses([3], 12), Leaning, free={"heads": (0, 1)}).table
     assert table["heads"].item() == pytest.approx(0.25, abs=1e-3)
+
+
+def test_people_who_hardly_ever_err_are_fitted_as_well_as_by_ten_times_the_effort():
+    env, rng, lives = gym.make("GoNoGo-v0"), np.random.default_rng(0), []
+    for subject, (rate, bias, pull) in enumerate(rng.uniform([0.05, -0.7, -1], [0.3, 0.7, 1], (12, 3))):
+        agent = wg.agents.Pavlovian(env, temperature=0.012, learning_rate=rate, go_bias=bias, pavlovian=pull)
+        lives.append(wg.simulate(agent, env, runs=1, seed=subject, record=True).trials().assign(subject=subject))
+    usual, thorough = (quiet_fit(pd.concat(lives), "Pavlovian", starts=it).table["log_likelihood"] for it in (10, 100))
+    assert (usual > thorough - 0.01).all()

@@ -101,7 +101,7 @@ class Grid:
         """Follow the slope from the best few points, and return any better parameters that this finds."""
         surface = Surface(self.likelihood, self.model, int(self.people[column]), np.zeros(1))
         for point in np.argsort(-self.scores[:, column])[:3]:
-            surface.descend(self.positions[point])
+            surface.descend(self.positions[point], thorough=True)
         return self.model.values(surface.best) if -surface.least > to_beat + SAME else None
 
     def _other_slips(self, points: Floats, scores: Floats, column: int) -> Floats:

@@ -23,7 +23,7 @@ def describe(surface: Surface) -> Found:
         for direction in (-1, 1):
             _stretch(surface, axis, direction)
     if surface.least < least - SAME:  # that has found a higher hill
-        surface.descend(surface.best)
+        surface.descend(surface.best, thorough=True)
     close = surface.within(INDISTINGUISHABLE + SLACK)
     trades_off = [surface.size > 1 and _trades_off(surface, axis, close[:, axis]) for axis in axes]
     tied = surface.within(SAME)
@@ -86,5 +86,5 @@ def _trades_off(surface: Surface, axis: int, close: Floats) -> bool:
         return False
     # If they make up for it exactly, this finds a point as good as the best, and so a plateau.
     best[axis] = aside
-    with_others = surface.descend(best, np.arange(surface.size) != axis) - least
+    with_others = surface.descend(best, np.arange(surface.size) != axis, thorough=True) - least
     return bool(partway > INDISTINGUISHABLE or with_others < SAME < alone / 100)

@@ -15,9 +15,9 @@ from wishful_gym.fitting.surface import NUDGE, Surface
 
 CANDIDATES_PER_START = 8  # and parameter
 MOST_ENUMERATED = 256
-HOPELESS = 20.0  # a candidate that is this far behind the best maximum is no start
+HOPELESS = 20.0  # a candidate that is this far behind the best maximum is no start, but for one for each parameter
 MEETING = 0.05  # of each range
-GAIN = 1e-3  # a scan that finds this much has found another hill
+GAIN = 1e-3  # a round of scans that finds this much is worth another
 _NEAR_AN_END = np.geomspace(1e-6, 1e-2, 30)  # where steps crowd
 COARSE_SCAN = np.linspace(0, 1, 26)
 FINE_SCAN, FINEST_SCAN = (np.unique([*np.linspace(0, 1, it), *_NEAR_AN_END, *1 - _NEAR_AN_END]) for it in (101, 1501))
@@ -43,8 +43,8 @@ def maximise(surface: Surface, starts: int, seed: int) -> None:
             _evolve(surface, starts, seed)
             return
         trodden = np.zeros((0, surface.size + 1))
-        for start in _hilltops(losses, neighbours)[:starts]:
-            if losses[start] < surface.least + HOPELESS or losses[start] == losses.min():
+        for rank, start in enumerate(_hilltops(losses, neighbours)[:starts]):
+            if rank < max(1, count) or losses[start] < surface.least + HOPELESS:
                 trodden = np.vstack([trodden, *_climb(surface, candidates[start], trodden)])
     _scan_until_settled(surface)
 
@@ -121,7 +121,6 @@ def _evolve(surface: Surface, starts: int, seed: int) -> None:
             updating="deferred",
             vectorized=True,
         )
-    surface.descend(surface.best)
     _scan_until_settled(surface)
 
 
@@ -136,9 +135,9 @@ def _scan_until_settled(surface: Surface) -> None:
                 surface.scan(axis, COARSE_SCAN)
             else:
                 _scan_steps(surface, axis)
+        surface.descend(surface.best, thorough=True)  # in a narrow valley, an ordinary climb may have given up
         if surface.least > before - GAIN:
             return
-        surface.descend(surface.best)
 
 
 def _scan_steps(surface: Surface, axis: int) -> None:

@@ -57,7 +57,9 @@ class Surface:
     def slope(self, moving: Bools) -> "Slope":
         return Slope(self, np.flatnonzero(moving & self.is_smooth))
 
-    def descend(self, start: Floats, moving: Bools | None = None, on_progress: Watcher | None = None) -> float:
+    def descend(
+        self, start: Floats, moving: Bools | None = None, on_progress: Watcher | None = None, thorough: bool = False
+    ) -> float:
         """Follow the gradient with L-BFGS-B, along the smooth axes or some of them. Return the loss at the end."""
         slope = self.slope(self.is_smooth if moving is None else moving)
         if not len(slope.axes):
@@ -67,8 +69,11 @@ class Surface:
             if on_progress:
                 on_progress(position, slope.latest)
 
-        bounds = [(0, 1)] * self.size
-        return float(optimize.fmin_l_bfgs_b(slope.loss, start, slope.gradient, bounds=bounds, callback=watch)[1])
+        bounds, tolerance = [(0, 1)] * self.size, 1e4 if thorough else 1e7  # in units of the machine's precision
+        found = optimize.fmin_l_bfgs_b(
+            slope.loss, start, slope.gradient, bounds=bounds, factr=tolerance, callback=watch
+        )
+        return float(found[1])
 
     def scan(self, axis: int, along: Floats) -> Floats:
         """Try these positions on one axis, with the others at their best."""
