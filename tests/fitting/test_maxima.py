@@ -163,10 +163,11 @@ def test_an_agent_with_a_constructor_of_its_own_need_not_take_a_seed():
     assert table["heads"].item() == pytest.approx(0.25, abs=1e-3)
 
 
-def test_people_who_hardly_ever_err_are_fitted_as_well_as_by_ten_times_the_effort():
-    env, rng, lives = gym.make("GoNoGo-v0"), np.random.default_rng(0), []
-    for subject, (rate, bias, pull) in enumerate(rng.uniform([0.05, -0.7, -1], [0.3, 0.7, 1], (12, 3))):
-        agent = wg.agents.Pavlovian(env, temperature=0.012, learning_rate=rate, go_bias=bias, pavlovian=pull)
-        lives.append(wg.simulate(agent, env, runs=1, seed=subject, record=True).trials().assign(subject=subject))
-    usual, thorough = (quiet_fit(pd.concat(lives), "Pavlovian", starts=it).table["log_likelihood"] for it in (10, 100))
-    assert (usual > thorough - 0.01).all()
+def test_a_narrow_peak_is_found_though_every_candidate_near_it_is_far_behind_another_peak():
+    env = gym.make("GoNoGo-v0")
+    agent = wg.agents.Pavlovian(
+        env, temperature=0.0165641, learning_rate=0.1269047, go_bias=-0.5619246, pavlovian=-0.4666029
+    )
+    trials = wg.simulate(agent, env, runs=1, seed=1025, record=True).trials()
+    usual, thorough = (quiet_fit(trials, "Pavlovian", starts=it).table["log_likelihood"].item() for it in (10, 100))
+    assert usual > thorough - 0.01 > -4
