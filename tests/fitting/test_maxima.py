@@ -171,3 +171,8 @@ def test_a_narrow_peak_is_found_though_every_candidate_near_it_is_far_behind_ano
     trials = wg.simulate(agent, env, runs=1, seed=1025, record=True).trials()
     usual, thorough = (quiet_fit(trials, "Pavlovian", starts=it).table["log_likelihood"].item() for it in (10, 100))
     assert usual > thorough - 0.01 > -4
+
+
+def test_one_person_who_always_won_does_not_stop_a_fit_with_binary_memory():
+    trials = tosses([3, 2], 4, reward=[1, 1, 1, 1, 0, 1, 0, 1])
+    assert np.isfinite(quiet_fit(trials, "RandomAction(memory='binary')").table["log_likelihood"]).all()

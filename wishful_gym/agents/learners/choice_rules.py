@@ -57,7 +57,8 @@ class ChoiceRule(Learner):
         if self.kind == STATES:
             self.payoffs = np.zeros(self.states)
         elif self.kind == BINARY:
-            if known is not None and len(np.unique(known > 0)) < 2:
+            is_complete = given is not None or self.world.has_task  # one person's trials may lack a kind by luck
+            if is_complete and known is not None and len(np.unique(known > 0)) < 2:
                 raise ValueError('memory="binary" needs a world with both rewards above 0 and others')
             self.payoffs = np.array([0.0, 1.0])
         elif given is None and (bounds := self.continuous_range()) is not None:
