@@ -12,9 +12,10 @@ from wishful_gym.mdp.outcomes import is_sparse
 from wishful_gym.worlds.world import TabularWorld
 
 MAX_BIAS = 1e6
+MOST_NUMBERS_KEPT = 100_000
 
-# Sweeps build many planners in a row that differ only in horizon, so each MDP keeps its latest belief.
-_latest: weakref.WeakKeyDictionary[MDP, tuple[tuple[str, float, float], MDP]] = weakref.WeakKeyDictionary()
+# Sweeps and fits build many planners that differ only in horizon, so each MDP keeps its latest beliefs.
+_latest: weakref.WeakKeyDictionary[MDP, dict[tuple[str, float, float], MDP]] = weakref.WeakKeyDictionary()
 
 
 def believed_mdp(truth: MDP, beliefs: Any, bias: float, zero_salary: float) -> MDP:
@@ -23,12 +24,13 @@ def believed_mdp(truth: MDP, beliefs: Any, bias: float, zero_salary: float) -> M
         return biased(with_beliefs(truth, beliefs), bias, zero_salary)
     if checks.one_of("beliefs", beliefs, ["realistic", *truth.beliefs]) == "realistic" and not bias:
         return truth
-    key = (beliefs, bias, zero_salary)
-    latest_key, believed = _latest.get(truth, (None, truth))
-    if key != latest_key:
+    key, kept = (beliefs, bias, zero_salary), _latest.setdefault(truth, {})
+    believed = kept.get(key)
+    if believed is None:
+        if len(kept) * truth.outcomes.probabilities.size > MOST_NUMBERS_KEPT:
+            kept.clear()
         named = truth if beliefs == "realistic" else with_beliefs(truth, truth.beliefs[beliefs])
-        believed = biased(named, bias, zero_salary)
-        _latest[truth] = key, believed
+        believed = kept[key] = biased(named, bias, zero_salary)
     return believed
 
 
