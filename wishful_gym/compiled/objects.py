@@ -126,9 +126,9 @@ def _copy_in(expressions: tuple[tuple[str, str], ...], methods: tuple[tuple[str,
     digest = digest_of([expressions, methods])
     # A first field of None keeps Numba from taking a tuple of like fields for an array.
     kind = namedtuple(f"Copy_{digest}", ["nothing", *(name for name, _ in expressions)])  # type: ignore[misc]
-    sources = dict(methods)
-    is_ours, is_lasting = (all(getattr(it, flag) for it in sources.values()) for flag in ("is_ours", "is_lasting"))
-    record = Record(digest, kind, sources, is_ours, is_lasting)
+    is_ours = all(method.is_ours for _, method in methods)
+    is_lasting = all(method.is_lasting for _, method in methods)
+    record = Record(digest, kind, dict(methods), is_ours, is_lasting)
     code = f"lambda lanes, lane: Copy(None, {', '.join(expression for _, expression in expressions)})"
     return source_of(eval(compile(code, __file__, "eval"), {}), {"Copy": record, "Stream": Stream, "view": view})
 

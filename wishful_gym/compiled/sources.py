@@ -74,14 +74,15 @@ def source_of(function: Any, replaced: Mapping[str, Any] | None = None, callers:
             reached, value = _follow(name, scope[name[0]])
             values[reached] = _frozen(value, replaced, (*callers, function))
     called = [value for value in values.values() if isinstance(value, Source | Record)]
-    parts = [code_digest, function.__defaults__, list((function.__kwdefaults__ or {}).items()), *values.items()]
+    defaults = function.__defaults__, list((function.__kwdefaults__ or {}).items())
+    text = _spelt([code_digest, *defaults, *values.items()])
     source = Source(
-        digest_of(parts),
+        _digest_of_text(text),
         function,
         values,
         attributes.union(*(it.attributes for it in called if isinstance(it, Source))),
         is_our_code(function) and all(it.is_ours for it in called),
-        _PASSING not in _spelt(parts) and all(it.is_lasting for it in called),
+        _PASSING not in text and all(it.is_lasting for it in called),
     )
     if source.is_ours and not replaced:
         _ours[function] = source
@@ -98,7 +99,11 @@ def is_ours(kind: Any) -> bool:
 
 
 def digest_of(things: Any) -> str:
-    return hashlib.sha256(_spelt(things).encode()).hexdigest()[:20]
+    return _digest_of_text(_spelt(things))
+
+
+def _digest_of_text(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:20]
 
 
 @functools.lru_cache(maxsize=4096)
