@@ -85,12 +85,13 @@ def _compiling_rivals(env: TaskEnv) -> Iterator[None]:
     has_finished = threading.Event()
 
     def try_each(twin: TaskEnv) -> None:
-        for _ in _rivals(twin, [1]) if compiled.is_ours(type(twin.task)) else ():
+        for _ in _rivals(twin, [1]):
             if has_finished.is_set():
                 return
 
     with ThreadPoolExecutor(1) as background:
-        background.submit(try_each, TaskEnv(env.world))
+        if compiled.is_ours(type(env.task)):  # a user's task is stepped in Python
+            background.submit(try_each, TaskEnv(env.world))
         try:
             yield
         finally:

@@ -1,6 +1,7 @@
 """What each method of fitting gives for one model, and the table of scores that is made from it."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -14,6 +15,7 @@ from wishful_gym.fitting.posterior import Posterior
 from wishful_gym.fitting.sampler import Prior
 from wishful_gym.fitting.surface import Found
 
+Progress = Callable[[float], None]  # is told the share of the work that is done
 METHODS = ("maximum_likelihood", "hierarchical")
 
 

@@ -1,7 +1,6 @@
 """Fitting everyone together, as draws from a population."""
 
 import math
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +12,7 @@ from wishful_gym import checks
 from wishful_gym.checks import Floats
 from wishful_gym.fitting import convergence
 from wishful_gym.fitting.convergence import Diagnosis, Goal
-from wishful_gym.fitting.estimates import Estimates, Settings, before_held_out, forecast
+from wishful_gym.fitting.estimates import Estimates, Progress, Settings, before_held_out, forecast
 from wishful_gym.fitting.likelihoods import Likelihood
 from wishful_gym.fitting.populations import Population, populations_in
 from wishful_gym.fitting.posterior import Posterior, values_at
@@ -22,7 +21,6 @@ from wishful_gym.fitting.sampler import CHAINS, Draws, Sampler
 GOAL = Goal(r_hat=1.01, ess=400)
 FORECAST_GOAL = Goal(r_hat=1.05, ess=100)  # a mean over the posterior needs less than its tails do
 DRAWS_IN_AN_INTEGRAL = 250  # of each chain
-Progress = Callable[[float], None]
 
 
 class Run(NamedTuple):

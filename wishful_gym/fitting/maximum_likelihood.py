@@ -1,20 +1,17 @@
 """Fitting each participant alone."""
 
-from collections.abc import Callable
-
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from wishful_gym import compiled
 from wishful_gym.fitting import intervals, search
-from wishful_gym.fitting.estimates import Estimates, Settings, before_held_out, forecast
+from wishful_gym.fitting.estimates import Estimates, Progress, Settings, before_held_out, forecast
 from wishful_gym.fitting.grid import Grid
 from wishful_gym.fitting.likelihoods import Likelihood
 from wishful_gym.fitting.policy_likelihood import PolicyLikelihood
 from wishful_gym.fitting.surface import Found, Surface
 from wishful_gym.worlds.world import world_of
 
-Progress = Callable[[float], None]
 LEAST_CHOICES_FOR_THREADS = 300  # with fewer, the optimisers' Python takes the time
 
 

@@ -12,6 +12,7 @@ from wishful_gym.fields import SCALES, Parameter
 from wishful_gym.worlds.world import World
 
 LINEAR, LOG, INVERSE, RATE, RECIPROCAL = range(len(SCALES) + 1)
+MOST_ENUMERATED = 256  # whole numbers, or combinations of them
 SPACING = ("evenly", "evenly in its logarithm", "evenly in log(1 + 1/value)", "finer near 0", "evenly in 1/value")
 
 
@@ -58,7 +59,9 @@ class Range:
         """Return a position for each whole number, or for 64 of them that lie ever further apart."""
         count = self.high - self.low + 1
         values = (
-            self.low - 1 + (np.arange(1, count + 1) if count <= 256 else np.unique(np.geomspace(1, count, 64).round()))
+            self.low
+            - 1
+            + (np.arange(1, count + 1) if count <= MOST_ENUMERATED else np.unique(np.geomspace(1, count, 64).round()))
         )
         if self.scale == LOG:
             return np.asarray(np.log((values + 0.5) / self.low) / math.log((self.high + 1) / self.low))

@@ -12,7 +12,7 @@ from wishful_gym import checks
 from wishful_gym.agents import BasePlanner
 from wishful_gym.catalog import lookup
 from wishful_gym.fitting import comparison, estimating
-from wishful_gym.fitting.estimates import Estimates, Settings
+from wishful_gym.fitting.estimates import Estimates, Progress, Settings
 from wishful_gym.fitting.models import Agents, Free, Model, models_for, parse_agents, shown_to
 from wishful_gym.fitting.ranges import LINEAR, RATE, spread_points
 from wishful_gym.fitting.replaying import replay
@@ -27,7 +27,6 @@ from wishful_gym.trials.trials import Trials
 from wishful_gym.worlds.world import world_of
 from wishful_gym.wrappers import Env
 
-Progress = Callable[[float], None]
 BANDIT = "Lottery-v0(lotteries=[[(1, 0.7), (0, 0.3)], [(1, 0.3), (0, 0.7)]], steps=200)"
 
 

@@ -57,14 +57,14 @@ def _held_before_each_choice(fit: Estimates, who: int, arrays: dict[str, Array])
     moments = [
         [getattr(agent, name).copy() for name in arrays] for agent, _ in likelihood.replay(fit.found[who].values, who)
     ]
-    sizes = {"state": likelihood.layout.states, "action": likelihood.layout.actions}
+    by_state_and_action = likelihood.layout.states, likelihood.layout.actions
     columns = {}
     for (name, array), history in zip(arrays.items(), map(np.array, zip(*moments, strict=True)), strict=True):
         flat = history.reshape(len(history), math.prod(history.shape[1:]))
         for index, column in zip(np.ndindex(history.shape[1:]), flat.T, strict=True):
             columns["_".join([name, *map(str, index)])] = column
         # A table of one's own may give its sizes as numbers, but then only a pair of them says what its axes are.
-        if history.shape[1:] == tuple(sizes.values()) and array.axes != ("actions", "actions"):
+        if history.shape[1:] == by_state_and_action and array.axes != ("actions", "actions"):
             columns[f"{name}_chosen"] = history[np.arange(len(choices)), choices["state"], choices["action"]]
         elif array.axes == ("actions",):
             columns[f"{name}_chosen"] = history[np.arange(len(choices)), choices["action"]]

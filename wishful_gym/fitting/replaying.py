@@ -97,7 +97,8 @@ class Lender:
 
     def __init__(self, data: Trials, rng: np.random.Generator) -> None:
         self._shown, self._rng = data.shown, rng
-        self._taught = data.steps[data.steps["teaches"]]
+        steps = data.steps
+        self._taught = steps[steps["teaches"]]
         self._anyones = _by_choice(self._taught)
 
     def live(self, pupil: Pupil, world: World, block: np.ndarray) -> Life:
@@ -163,7 +164,8 @@ def as_trial_file(data: Trials) -> pd.DataFrame:
         "terminated": steps["terminated"],
     }
     shown = table.loc[:, "is_scored":]
-    calls = {id(env): world_call(world_of(env)) for env in data.envs if world_of(env).has_task}
+    worlds = {id(env): world_of(env) for env in data.envs}
+    calls = {key: world_call(world) for key, world in worlds.items() if world.has_task}
     if calls:
         shown = shown.assign(world=np.array([calls.get(id(env), "") for env in data.envs])[entry])
     return pd.concat([data.who(each_step=True), pd.DataFrame(places | choices), shown], axis=1)

@@ -10,11 +10,10 @@ import numpy as np
 from scipy import optimize, spatial
 
 from wishful_gym.checks import Floats, Ints
-from wishful_gym.fitting.ranges import spread_points
+from wishful_gym.fitting.ranges import MOST_ENUMERATED, spread_points
 from wishful_gym.fitting.surface import NUDGE, Surface
 
 CANDIDATES_PER_START = 8  # and parameter
-MOST_ENUMERATED = 256
 HOPELESS = 20.0  # a candidate that is this far behind the best maximum is no start, but for one for each parameter
 MEETING = 0.05  # of each range
 GAIN = 1e-3  # a round of scans that finds this much is worth another
@@ -143,8 +142,10 @@ def _scan_until_settled(surface: Surface) -> None:
 def _scan_steps(surface: Surface, axis: int) -> None:
     """Scan finely, and more finely still where the loss jumps, since a narrow step may hide there."""
     has_steps_near_the_top = (np.unique(surface.scan(axis, FINE_SCAN)) < surface.least + PROMISING).sum() > 1
+    if not has_steps_near_the_top:
+        return
     along = FINEST_SCAN[None]
-    for _ in range(2 if has_steps_near_the_top else 0):
+    for _ in range(2):
         losses = surface.scan(axis, along.ravel()).reshape(along.shape)
         lefts, rights = losses[:, :-1], losses[:, 1:]
         jumps = (lefts != rights) & (np.minimum(lefts, rights) < surface.least + PROMISING)

@@ -184,12 +184,14 @@ class Learner(Agent):
         layout = self.world.layout
         blank = np.zeros(layout.feature_count)
         rows = np.zeros((self.states, self.actions))
+        is_small = self.states * self.step_cost <= PLAIN_COST  # so that it would not repay compiling
+        is_plain = is_small and not self.has_own("probabilities", "action_probabilities")
         for state, row in enumerate(rows):
-            if self.has_own("probabilities", "action_probabilities") or self.states * self.step_cost > PLAIN_COST:
-                row[:] = self.action_probabilities(layout.observation(state, 0, blank))
-            else:  # a few calls would not repay compiling
-                self._look(layout.observation(state, 0, blank))
-                self.final_probabilities(state, row)
+            observation = layout.observation(state, 0, blank)
+            if is_plain:
+                self.final_probabilities(self._look(observation), row)
+            else:
+                row[:] = self.action_probabilities(observation)
         return FixedPolicy(self.world, rows, seed=self.seed)
 
     def remembered(self) -> dict[str, Any]:
