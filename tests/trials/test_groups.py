@@ -35,7 +35,7 @@ def test_interleaved_conditions_are_learnt_apart_and_are_no_states():
 @pytest.mark.slow
 def test_each_condition_has_the_world_that_is_given_or_recorded(env):
     trials = wg.read_trials(two_conditions(), group="condition", env=env)
-    lowest = [world_of(own).reward_range[0] for own in trials.envs]
+    lowest = [world_of(trials.first_env(it)).reward_range[0] for it in range(6)]
     assert lowest == [{"gain": 0, "loss": -2}[group] for group in trials.subjects()["group"]]
     assert trials.table()["reward"].tolist() == two_conditions()["reward"].tolist()
 

@@ -116,7 +116,7 @@ class Estimates:
         return [self.likelihood.probabilities(found.values, subject) for subject, found in enumerate(self.found)]
 
     def held(self, subject: int) -> dict[str, Any]:
-        return self.likelihood.model.held(self.likelihood.envs[subject], self.likelihood.data.has_next_states)
+        return self.likelihood.model.held(self.likelihood.data.first_env(subject), self.likelihood.data.has_next_states)
 
     def draw(self, rng: np.random.Generator) -> Drawn:
         """Return one draw from the posterior, or else the estimates."""

@@ -1,7 +1,8 @@
 """Choices in the form that likelihoods take: numbered, in order, and split by participant."""
 
+import itertools
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -17,7 +18,7 @@ from wishful_gym.simulation.result import Result
 from wishful_gym.trials.io.sheet import listed, short
 from wishful_gym.trials.io.spelling import natural
 from wishful_gym.worlds.layout import Layout
-from wishful_gym.worlds.steps import RECORDED, flattened, step_table, world_call
+from wishful_gym.worlds.steps import RECORDED, STEP, flattened, step_table, world_call
 from wishful_gym.worlds.world import World, world_of
 
 MISSED = "missed trials"
@@ -38,8 +39,8 @@ class InferredEnv(gym.Env[Any, Any]):
 class Trials:
     """What `read_trials` understood. Print it to see that in words."""
 
-    env: Played
-    """The world that agents are built with."""
+    envs: tuple[Played, ...]
+    """The worlds that agents are built with. A step's `world` says which."""
     by_subject: dict[str, np.ndarray]
     """Each participant's steps, in order, as a record array. Missed trials are left out."""
     state_names: list[str]
@@ -57,8 +58,6 @@ class Trials:
     """Whether there are episodes, and nothing says which steps terminate."""
     grouped: dict[str, tuple[str, str]] = field(default_factory=dict)
     """If there are groups, the person and the group behind each entry of `by_subject`."""
-    own_envs: dict[str, Played] = field(default_factory=dict)
-    """The world of each entry of `by_subject`, where that is not `env`."""
     declared: frozenset[str] = frozenset()
     """The keywords that the user gave. A world gives `actions` and `states` too."""
     covariates: pd.DataFrame = field(default_factory=pd.DataFrame)
@@ -77,22 +76,22 @@ class Trials:
             steps, shown, run = flattened(result._kept_steps(), result.lengths, world.layout)
             parts.append((steps, shown, runs + run))
             runs += len(result.lengths)
-        return cls.from_steps(world, parts, env)
+        return cls.from_steps(world, parts, [] if env is None else [env])
 
     @classmethod
     def from_steps(
-        cls, world: World, parts: list[tuple[np.ndarray, Floats, Ints]], env: Played | None = None
+        cls, world: World, parts: list[tuple[np.ndarray, Floats, Ints]], envs: Sequence[Played] = ()
     ) -> "Trials":
         """Return simulated steps, in parts as `flattened` gives them, whose subjects count up by one."""
         steps, shown, subjects = map(np.concatenate, zip(*parts, strict=True))
         steps["line"] = steps["row"] = np.arange(len(steps))
         if offer := world.layout.feature_entries.get("offered"):  # a model that knows no masks may take what is not
             steps["is_scored"] = shown[steps["row"], offer.start + steps["action"]] != 0
-        if env is None and world.models == 1:
-            env = TaskEnv(world) if world.has_task else InferredEnv(world.layout, steps)
+        if not envs and world.models == 1:
+            envs = [TaskEnv(world) if world.has_task else InferredEnv(world.layout, steps)]
         each = np.split(steps, 1 + np.flatnonzero(np.diff(subjects)))
         return cls(
-            env=world if env is None else env,
+            envs=tuple(envs or [world]),
             by_subject={str(subject): own for subject, own in enumerate(each, int(subjects[0]))},
             state_names=world.state_names,
             action_names=world.action_names,
@@ -109,14 +108,18 @@ class Trials:
         return sorted({group for _, group in self.grouped.values()}, key=natural)
 
     @property
-    def envs(self) -> list[Played]:
-        """The world of each entry of `by_subject`."""
-        return [self.own_envs.get(name, self.env) for name in self.by_subject]
+    def env(self) -> Played:
+        """The first world. Any others have the same states, actions and features."""
+        return self.envs[0]
 
     @property
     def worlds(self) -> list[World]:
         """Each world that occurs."""
-        return [world_of(env) for env in {id(env): env for env in self.envs}.values()]
+        return [world_of(self.envs[index]) for index in pd.unique(self.steps["world"])]
+
+    def first_env(self, subject: int = 0) -> Played:
+        """Return the world in which an entry of `by_subject` begins."""
+        return self.envs[int(next(itertools.islice(self.by_subject.values(), subject, None))["world"][0])]
 
     def subjects(self, each_step: bool = False) -> pd.DataFrame:
         """Return the `subject`, and any `group`, of each entry of `by_subject` or of each step."""
@@ -129,14 +132,16 @@ class Trials:
 
     def with_own_rewards(self) -> "Trials":
         """Return the trials with nobody's world learnt from another person's rewards."""
-        envs: dict[str, Played] = {}
-        by_rewards: dict[tuple[Layout, bytes], InferredEnv] = {}
-        for (name, choices), env in zip(self.by_subject.items(), self.envs, strict=True):
-            if isinstance(env, InferredEnv):
-                key = env.world.layout, np.unique(choices["reward"][choices["teaches"]]).tobytes()
-                env = by_rewards[key] = by_rewards.get(key) or InferredEnv(env.world.layout, choices)
-            envs[name] = env
-        return replace(self, own_envs=envs)
+        envs, by_subject, numbers = list(self.envs), dict(self.by_subject), dict[tuple[int, bytes], int]()
+        for name, choices in self.by_subject.items():
+            if not isinstance(envs[choices["world"][0]], InferredEnv):
+                continue
+            by_subject[name], rewards = choices.copy(), np.unique(choices["reward"][choices["teaches"]]).tobytes()
+            for world in set(choices["world"].tolist()):
+                if numbers.setdefault((world, rewards), len(envs)) == len(envs):
+                    envs.append(InferredEnv(world_of(envs[world]).layout, choices))
+                by_subject[name]["world"][choices["world"] == world] = numbers[world, rewards]
+        return replace(self, envs=tuple(envs), by_subject=by_subject)
 
     @property
     def missed(self) -> int:
@@ -145,7 +150,7 @@ class Trials:
     @property
     def steps(self) -> np.ndarray:
         """Everyone's steps, one participant after another."""
-        return np.concatenate(list(self.by_subject.values()))
+        return np.concatenate(list(self.by_subject.values()), dtype=STEP)
 
     @property
     def has_stages(self) -> bool:
@@ -173,9 +178,8 @@ class Trials:
         """Return the steps as a table that `fit` reads, with states and actions by name."""
         columns = ["block", "episode", "trial", "t", *RECORDED, "is_scored", "teaches"]
         table = self._table(columns, (self.state_names, self.action_names))
-        worlds = {id(env): world_of(env) for env in self.envs}
-        if calls := {key: world_call(world) for key, world in worlds.items() if world.has_task}:
-            table["world"] = np.array([calls.get(id(env), "") for env in self.envs])[self.entries]
+        if any(calls := [world_call(world) if world.has_task else "" for world in map(world_of, self.envs)]):
+            table["world"] = pd.Series(calls).take(self.steps["world"]).to_numpy()
         covariates = self.covariates.reindex(self.steps["row"]).reset_index(drop=True)
         return table.join(covariates.rename(columns={it: f"{it}_covariate" for it in [*table, "agent", "run"]}))
 

@@ -26,6 +26,7 @@ STEP = np.dtype(
         ("reward", "f8"),
         ("line", "i4"),  # in the trial file; the stages of one trial share it
         ("row", "i4"),  # in `shown`, the array of each step's features and feedback, laid end to end
+        ("world", "i4"),  # in `Trials.envs`
         ("terminated", "?"),
         ("ends_episode", "?"),
         ("starts_block", "?"),  # where an agent's memory starts afresh

@@ -42,11 +42,31 @@ class JobSeeker(SoftmaxLearner):
     believed: Floats = table("states")
     worth: Floats = table("states")
     values: Floats = table("states")
+    _weighed: Floats = table(2, "entries")
+    """The salaries and the curvature, and the odds and the bias, that `worth` and `believed` were made from."""
+
+    @property
+    def entries(self) -> int:
+        return self.states + 1
+
+    def weigh(self) -> None:
+        """The powers take most of the time, so they are worked out once for each market."""
+        jobs, last = self.states, self._weighed
+        is_same = last[0, jobs] == self.curvature and last[1, jobs] == self.bias
+        for job in range(jobs):
+            is_same = is_same and last[0, job] == self.salaries[job] and last[1, job] == self.odds[job]
+        if is_same:
+            return
+        tilt_odds(self.odds, self.salaries, self.bias, self.believed)
+        last[0, jobs], last[1, jobs] = self.curvature, self.bias
+        for job in range(jobs):
+            self.worth[job] = math.pow(self.salaries[job], self.curvature)
+            last[0, job], last[1, job] = self.salaries[job], self.odds[job]
 
     def probabilities(self, state: int, out: Floats) -> None:
-        tilt_odds(self.odds, self.salaries, self.bias, self.believed)
+        self.weigh()
         for job in range(self.states):
-            self.worth[job], self.values[job] = math.pow(self.salaries[job], self.curvature), 0.0
+            self.values[job] = 0.0
         half, after_quitting = math.pow(PAY[QUIT], self.curvature), 0.0
         for _ in range(min(self.horizon, int(self.years_left[0])) - 1):  # back from the plan's last year
             expected = 0.0

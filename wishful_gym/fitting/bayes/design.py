@@ -15,7 +15,7 @@ from scipy import linalg
 
 from wishful_gym.core import checks
 from wishful_gym.core.checks import Floats
-from wishful_gym.fitting.likelihood.formulas import columns_in
+from wishful_gym.fitting.likelihood.formulas import Formula, columns_in
 from wishful_gym.fitting.likelihood.models import Model
 from wishful_gym.trials.io.spelling import natural
 from wishful_gym.trials.trials import Trials
@@ -118,6 +118,15 @@ class Design:
         """Return each fixed effect's weight in the mean of its coefficient, for a cell of each person."""
         parts = [[code for code in it.codes if not self.columns[code[0]].is_within] for it in self.fixed]
         return self.weights([Regressor(0, tuple(codes)) for codes in parts], people)
+
+    def contrasts(self, effects: dict[str, Formula]) -> Iterator[tuple[str, str, pd.DataFrame, Floats]]:
+        """Yield each effect to report: its parameter, its title, and rows of covariates with the weight of each."""
+        for name, term in ((name, term) for name, terms in effects.items() for term in terms):
+            for contrasts in itertools.product(*(self.columns[it].contrasts().items() for it in term)):
+                titles, weights = zip(*contrasts, strict=True)
+                places = pd.DataFrame(itertools.product(*weights), columns=list(term))
+                signs = [math.prod(it) for it in itertools.product(*(own.values() for own in weights))]
+                yield name, ":".join(titles), places, np.array(signs)
 
     def name_of(self, regressor: Regressor) -> str:
         term = ":".join(self.columns[name].code_name(index) for name, index in regressor.codes)

@@ -1,7 +1,6 @@
 """What a posterior says of effects and of correlations. Draws have the axes (chain, draw)."""
 
 import itertools
-import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -20,16 +19,13 @@ def effects_in(posterior: Posterior) -> Iterator[tuple[Named, dict[str, object]]
         for term, (number, labels) in itertools.product(terms, enumerate(posterior.labels)):
             columns, axis = [design.columns[it] for it in term], design.parameters.index(name)
             per = ", ".join(f"{it.sd:.4g} of {it.name}" for it in columns if not it.levels)
-            for contrasts in itertools.product(*(it.contrasts().items() for it in columns)):
-                titles, weights = zip(*contrasts, strict=True)
-                places = pd.DataFrame(itertools.product(*weights), columns=list(term))
-                signs = [math.prod(it) for it in itertools.product(*(own.values() for own in weights))]
+            for _, title, places, signs in design.contrasts({name: [term]}):
                 x = posterior.median_x(number, places)
                 spreads = signs @ design.loadings(design.coefficients, places)[..., axis] @ posterior.roots[number]
                 sigma = np.linalg.norm(spreads, axis=-1).mean() if all(it.is_within for it in columns) else np.nan
                 change, low, high = np.quantile(values_at(model, x)[..., axis] @ signs, [0.5, *ENDS])
                 rest = {"sigma": sigma, "change": change, "change_low": low, "change_high": high, "per": per}
-                yield (labels | {"parameter": name, "term": ":".join(titles)}, x[..., axis] @ signs), rest
+                yield (labels | {"parameter": name, "term": title}, x[..., axis] @ signs), rest
 
 
 def effects_table(posterior: Posterior) -> pd.DataFrame:

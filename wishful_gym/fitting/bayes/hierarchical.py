@@ -23,7 +23,7 @@ def check(evidence: Evidence) -> None:
     each = len(likelihood.model.free) + len(design.coefficients) - design.plain
     size = 40 * convergence.MOST_KEPT * CHAINS * len(likelihood.people) * each
     checks.fits_in_memory(f"the draws of {len(likelihood.people):,} participants", size)
-    _check_effects(evidence)
+    check_effects(evidence)
     lost = likelihood.data.subjects()["subject"].unique()[np.isinf(evidence.log_evidence)]
     if len(lost):
         others = f" and of {len(lost) - 1:,} more" if len(lost) > 1 else ""
@@ -33,7 +33,7 @@ def check(evidence: Evidence) -> None:
         )
 
 
-def _check_effects(evidence: Evidence) -> None:
+def check_effects(evidence: Evidence) -> None:
     model, data, design = evidence.likelihood.model, evidence.likelihood.data, evidence.design
     groups = [f" in the group {it!r}" for it in data.groups] if len(evidence.populations) > 1 else [""]
     for population, where in zip(evidence.populations, groups, strict=True):

@@ -100,6 +100,24 @@ def integrate(
     return Marginal(hierarchy, centre, covariance, log_evidence + occam / people, points.x, weights)
 
 
+def of_each_person(
+    population: Population, normal: Normal, effort: int, rng: np.random.Generator
+) -> tuple[Floats, Floats]:
+    """Return points and their weights for each person's posterior, in a population that is known."""
+    people, size = len(population.people), len(normal.sds)
+    centres, covariances = normal.means[:, 0], np.tile(np.diag(normal.sds**2), (people, 1, 1))
+    count = effort * 2 ** math.ceil(math.log2(POINTS * size / 2))
+    checks.fits_in_memory(f"an integral over {people:,} participants", 64 * people * 2 * count * size)
+    for _ in range(MOST_ROUNDS):
+        points = _propose(population, count, normal, centres, covariances, rng)
+        centres, spreads = _moments(points.x, weights := points.given(normal)[1])
+        covariances = 0.9 * spreads + 0.1 * covariances
+        if np.quantile(1 / np.square(weights).sum(axis=1), 0.1) > count / 8:
+            break
+    points = _propose(population, 2 * count, normal, centres, covariances, rng)
+    return points.x, points.given(normal)[1]
+
+
 def _unlogged(hierarchy: Hierarchy, theta: Floats) -> Floats:
     beta, log_sigma, tilts = hierarchy.split(theta)
     return np.concatenate([beta, np.exp(log_sigma), tilts], axis=-1)

@@ -81,17 +81,16 @@ class Population:
 
 def populations_in(likelihood: Likelihood, design: Design) -> list[Population]:
     """Return one population for each group of people, or one for all if anybody is in two groups."""
-    data, cells, by_stretch, envs = likelihood.data, list[int](), dict[str, np.ndarray](), {}
-    for choices, env in zip(likelihood.people, likelihood.envs, strict=True):
+    data, cells, by_stretch = likelihood.data, list[int](), dict[str, np.ndarray]()
+    for choices in likelihood.people:
         own = design.cell_of_row[choices["row"]]
         firsts = np.flatnonzero(changes(own))
         cells += own[firsts].tolist()
         for steps in np.split(choices, firsts[1:]):
-            name = str(len(by_stretch))
-            envs[name], by_stretch[name] = env, steps
+            by_stretch[str(len(by_stretch))] = steps
     stretches = design.cells.iloc[cells].reset_index(names=CELL)
     if len(stretches) > len(likelihood.people):
-        likelihood = type(likelihood)(likelihood.model, replace(data, by_subject=by_stretch, own_envs=envs, grouped={}))
+        likelihood = type(likelihood)(likelihood.model, replace(data, by_subject=by_stretch, grouped={}))
     if not data.groups or CONDITION in stretches:
         return [Population(likelihood, design, stretches)]
     groups = data.subjects()["group"].to_numpy()[stretches[ENTRY]]

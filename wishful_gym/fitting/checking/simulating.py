@@ -37,15 +37,10 @@ def simulate_subjects(
     outcomes, can_end = Outcomes(data, rng), functools.cache(_can_end_early)
     by_subject, shown, sources = {}, list[Floats](), list[int]()
     for subject in range(len(names)) if only is None else only:
-        choices, env = likelihood.people[subject], likelihood.envs[subject]
-        world, blocks = world_of(env), _split_after(choices, np.roll(choices["starts_block"], -1))
-        actor = FittedActor(functools.partial(likelihood.model.build, env), drawn.values[subject], drawn.by_row, world)
-        if world.has_task:
-            # A world with no clock may have been played for longer than its own length.
-            played = TaskEnv(world.lasting(max(world.layout.steps or 1, int(choices["t"].max()) + 1)))
-            schedule = _in_world(played, blocks, data.has("terminated"), functools.partial(can_end, world), rng)
-        else:
-            schedule = _yoked(world, blocks, outcomes, rng)
+        choices, world = likelihood.people[subject], world_of(data.first_env(subject))
+        blocks = _split_after(choices, np.roll(choices["starts_block"], -1))
+        actor = FittedActor(likelihood, drawn.values[subject], drawn.by_row)
+        schedule = _in_worlds(data, blocks, can_end, rng) if world.has_task else _yoked(world, blocks, outcomes, rng)
         for _ in rollout(actor, None, schedule):
             pass
         by_subject[names[subject]] = steps = np.array(actor.steps, STEP)
@@ -94,16 +89,18 @@ class DesignedEpisode(Episode):
 class FittedActor(Actor):
     """Makes the free choices of a design, and records all its steps."""
 
-    def __init__(self, build: Callable[..., object], values: dict[str, float], by_row: ByRow, world: World) -> None:
+    def __init__(self, likelihood: Likelihood, values: dict[str, float], by_row: ByRow) -> None:
         self._values_at: Callable[[np.void], dict[str, float]] = lambda step: values | by_row.get(step["row"], {})
-        self._build, self._world, self._layout = build, world, world.layout
+        self._model, self._envs = likelihood.model, likelihood.data.envs
         self.steps: list[np.void] = []
         self.shown: list[Floats] = []
 
     def begin(self, episode: Episode) -> None:
         assert isinstance(episode, DesignedEpisode)
+        believed = self._envs[episode.design["world"][0]]
         if episode.is_fresh:
-            self._agent = StepwiseAgent(self._build, self._values_at(episode.design[0]), self._layout)
+            self._agent = StepwiseAgent(self._model, believed, self._values_at(episode.design[0]))
+        self._world, self._layout = world_of(believed), world_of(believed).layout
         self._design, self._uniform, self._env = iter(episode.design), episode.uniform, episode.env
 
     def act(self, observation: Observation) -> int:
@@ -112,7 +109,7 @@ class FittedActor(Actor):
         else:  # the episode goes on for longer than the person's did
             step = self.steps[-1].copy()
             step["t"], step["starts_block"], step["is_scored"], step["teaches"] = step["t"] + 1, False, True, True
-        self._agent.use(self._values_at(step))
+        self._agent.use(self._envs[step["world"]], self._values_at(step))
         step["state"], features = self._layout.read(observation)[0], self._layout.features_in(observation)
         action = pick(self._agent.probabilities(step["state"], int(step["t"]), features), self._uniform())
         # A world that is played afresh may not offer the action that the person was made to take.
@@ -132,15 +129,19 @@ class FittedActor(Actor):
         self._agent.learn(record, self.shown[-1])
 
 
-def _in_world(
-    env: TaskEnv, blocks: list[np.ndarray], says_endings: bool, can_end: Callable[[], bool], rng: np.random.Generator
+def _in_worlds(
+    data: Trials, blocks: list[np.ndarray], can_end: Callable[[World], bool], rng: np.random.Generator
 ) -> Iterator[DesignedEpisode]:
     """Schedule the person's episodes. Each is as long as theirs was, unless it was the world that ended theirs."""
-    for block in blocks:
+    for block in (part for it in blocks for part in _split_after(it, it["world"] != np.roll(it["world"], -1))):
+        world = world_of(data.envs[block["world"][0]])
+        # A world with no clock may have been played for longer than its own length.
+        env = TaskEnv(world.lasting(max(world.layout.steps or 1, int(block["t"].max()) + 1)))
         env.np_random = rng
-        was_ended = block["terminated"] if says_endings else block["ends_episode"] & (block["ends_episode"].sum() > 1)
-        was_ended = was_ended & (was_ended.any() and can_end())
-        ends = block["ends_episode"] | was_ended
+        ends_episode = block["ends_episode"]
+        was_ended = block["terminated"] if data.has("terminated") else ends_episode & (ends_episode.sum() > 1)
+        was_ended = was_ended & (was_ended.any() and can_end(world))
+        ends = ends_episode | was_ended
         for episode, is_open in zip(_split_after(block, ends), _split_after(was_ended, ends), strict=True):
             design = episode.copy()
             design["t"] = np.arange(len(design))  # missed trials are not played

@@ -64,7 +64,7 @@ class Model:
             if declared.in_rewards and declared.usual:
                 unit = stake if declared.in_rewards == "level" else gap
             elif declared.in_rewards:
-                extremes = [world_of(env).reward_range for env in data.envs]
+                extremes = [world.reward_range for world in data.worlds]
                 unit = _median_size([np.abs(it).max() for it in extremes if it is not None])
             free[name] = range_of(name, given, declared, longest, unit)
         return replace(self, free=free, stake=stake)
@@ -91,6 +91,16 @@ class Model:
             for name, axis in self.unit_free_axes.items():
                 values[:, axis] = converted[name].clip(self.free[name].low, self.free[name].high)
         return values
+
+    def positions_of(self, values: Mapping[str, Floats], others: Floats) -> Floats:
+        """Return the positions `others`, with those of the named parameters moved to these values, by bisection."""
+        positions = others.copy()
+        for name in sorted(values, key=lambda it: it in self.unit_free_axes):  # which depend on the rest
+            axis = list(self.free).index(name)
+            positions[:, axis] = 0.5
+            for step in 0.5 ** np.arange(2, 18):
+                positions[:, axis] += step * np.sign(values[name] - self.values_at(positions)[:, axis])
+        return positions
 
     @functools.cached_property
     def unit_free_axes(self) -> dict[str, int]:
@@ -134,7 +144,7 @@ class Model:
         if hasattr(self.kind, "check_defaults") and len(rewards := data.steps["reward"][data.steps["teaches"]]):
             declared = world_of(data.env).reward_range if world_of(data.env).has_task else None
             low, high = np.quantile(rewards, [0.02, 0.98], method="nearest") if declared is None else declared
-            self.build(data.envs[0], self.middle).check_defaults(set(self.free), set(self.fixed), low, high)
+            self.build(data.first_env(), self.middle).check_defaults(set(self.free), set(self.fixed), low, high)
 
     def build(self, env: Played, values: Mapping[str, float]) -> Any:
         return self.kind(env, **self.fixed, **values)
@@ -190,6 +200,10 @@ def effects_for(parsed: list[AgentCall], effects: object) -> list[dict[str, Form
     return found
 
 
+def ranges_in(free: Free) -> dict[str, tuple[float, float] | None]:
+    return dict(free) if isinstance(free, Mapping) else dict.fromkeys([free] if isinstance(free, str) else free)
+
+
 def models_for(
     parsed: list[AgentCall],
     fixed: Mapping[str, Any],
@@ -199,8 +213,7 @@ def models_for(
     correlated: bool = False,
 ) -> list[Model]:
     """Return the models. `fixed` and `free` apply to every agent that has the parameter, unless it says otherwise."""
-    ranges = dict(free) if isinstance(free, Mapping) else dict.fromkeys([free] if isinstance(free, str) else free)
-    known = {kind: agent_keywords(kind) for _, kind, _ in parsed}
+    ranges, known = ranges_in(free), {kind: agent_keywords(kind) for _, kind, _ in parsed}
     if both := fixed.keys() & ranges.keys():
         raise ValueError(f"{both.pop()} is both fixed and free")
     if None not in known.values():

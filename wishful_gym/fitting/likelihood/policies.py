@@ -2,7 +2,7 @@
 
 import functools
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from wishful_gym.fitting.likelihood.stepwise import FLOOR, Likelihood, rows_alik
 from wishful_gym.mdp.policy import slipped
 from wishful_gym.trials.trials import Trials
 
-KIND = ["t", "state", "action"]
+KIND = ["world", "t", "state", "action"]
 MOST_PLANS, MOST_GRID_POINTS, MOST_ON_AN_AXIS = 100_000, 10_000, 201
 MOST_NUMBERS_KEPT = 50_000_000
 MOST_NUMBERS_AT_ONCE = 2_000_000
@@ -31,7 +31,7 @@ class PolicySummary(NamedTuple):
 
 
 class PolicyLikelihood(Likelihood):
-    """Choices count only by their kind: the time, the state and the action.
+    """Choices count only by their kind: the world, the time, the state and the action.
 
     Attributes:
         slip_axis: where slip is among the free parameters, if it is, and the plan does not foresee it.
@@ -54,10 +54,8 @@ class PolicyLikelihood(Likelihood):
         )
         self.own_counts = np.array([np.pad(counts, (0, width - len(counts))) for _, counts in own], float)
         self.plan = functools.lru_cache(MOST_NUMBERS_KEPT // len(self.kinds))(self._plan)
+        self._examples = {it: model.build(data.envs[it], model.middle) for it in set().union(*self.worlds_of)}
         self.slip_axis = list(model.free).index("slip") if self._slips_blindly() else None
-        self._examples = {
-            subject: model.build(self.envs[subject], model.middle) for subject in set(self.world_index.tolist())
-        }
         self._refuse_late_choices()
 
     def on(self, data: Trials) -> Likelihood:
@@ -92,7 +90,7 @@ class PolicyLikelihood(Likelihood):
         return positions
 
     def probabilities(self, values: dict[str, float], subject: int) -> Floats:
-        return self._policy_at(values, subject, self.people[subject])
+        return self._policy_at(values, self.people[subject])
 
     def _losses(self, values: Floats, subject: Ints, floor: float) -> Floats:
         keys = np.column_stack([self.world_index[subject], values])
@@ -109,30 +107,38 @@ class PolicyLikelihood(Likelihood):
         return np.asarray(-(counts * np.where(counts > 0, logs, 0.0)).sum(axis=1))
 
     def _plan(self, subject: int, values: tuple[float, ...]) -> PolicySummary:
-        named, kinds = self.model.named(values), self.kinds
-        if compiled.is_ours(self.model.kind):  # which do all their work in `prepare`, so half the time is spared
-            policy = self._examples[subject]._with_keywords(named).policy
-        else:
-            policy = self.model.build(self.envs[subject], named).policy
-        meant = policy.probabilities(kinds["t"], kinds["state"])[np.arange(len(kinds)), kinds["action"], 0]
-        digest = hash((policy.choices.tobytes(), policy.rule_at_time.tobytes(), policy.slip))
-        return PolicySummary(meant, digest, policy.choices.ndim == 3 and not policy.slip)
+        named, meant, contents, is_sure = self.model.named(values), np.zeros(len(self.kinds)), [], True
+        for world in self.worlds_of[subject]:
+            policy, rows = self._policy_in(world, named), np.flatnonzero(self.kinds["world"] == world)
+            kinds = self.kinds[rows]
+            meant[rows] = policy.probabilities(kinds["t"], kinds["state"])[np.arange(len(rows)), kinds["action"], 0]
+            contents += [policy.choices.tobytes(), policy.rule_at_time.tobytes(), policy.slip]
+            is_sure &= policy.choices.ndim == 3 and not policy.slip
+        return PolicySummary(meant, hash(tuple(contents)), is_sure)
 
-    def _policy_at(self, values: dict[str, float], subject: int, choices: np.ndarray) -> Floats:
-        policy = self.model.build(self.envs[subject], values).policy
-        return np.asarray(policy.probabilities(choices["t"], choices["state"])[..., 0])
+    def _policy_in(self, world: int, values: dict[str, float]) -> Any:
+        if compiled.is_ours(self.model.kind):  # which do all their work in `prepare`, so half the time is spared
+            return self._examples[world]._with_keywords(values).policy
+        return self.model.build(self.data.envs[world], values).policy
+
+    def _policy_at(self, values: dict[str, float], choices: np.ndarray) -> Floats:
+        found = np.empty((len(choices), self.layout.actions))
+        for world in set(choices["world"].tolist()):
+            policy, own = self.model.build(self.data.envs[world], values).policy, choices["world"] == world
+            found[own] = policy.probabilities(choices["t"][own], choices["state"][own])[..., 0]
+        return found
 
     def _slips_blindly(self) -> bool:
         if "slip" not in self.model.free:
             return False
-        middle = self.model.middle
-        sure, clumsy = (self._policy_at(middle | {"slip": slip}, 0, self.kinds) for slip in (0.0, 0.4))
+        sure, clumsy = (self._policy_at(self.model.middle | {"slip": slip}, self.kinds) for slip in (0.0, 0.4))
         return np.allclose(slipped(sure, 0.4, self.layout.actions), clumsy)
 
     def _refuse_late_choices(self) -> None:
-        for index, choices in zip(self.world_index, self.people, strict=True):
-            steps = self._examples[index].world.layout.steps
-            if self._examples[index].policy.timed and steps and (late := choices["t"] >= steps).any():
+        choices = self.data.steps
+        for world, example in self._examples.items():
+            steps = example.world.layout.steps
+            if example.policy.timed and steps and (late := (choices["t"] >= steps) & (choices["world"] == world)).any():
                 raise ValueError(
                     f"row {choices['line'][late][0]} is step {choices['t'][late][0]} of an episode that lasts {steps}:"
                     " mark episodes with a column `episode` or `block`, or give the env with its true length"

@@ -1,19 +1,19 @@
 """How likely participants' choices are under a model, by stepping the agent through them in Python."""
 
-import functools
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from wishful_gym.agents import Agent, Learner
 from wishful_gym.agents.choosing import check_probabilities
 from wishful_gym.core.checks import Floats, Ints
 from wishful_gym.core.declared import InvalidValueError
 from wishful_gym.fitting.likelihood.models import Model
 from wishful_gym.simulation.exact import can_be_scored_exactly
-from wishful_gym.trials.trials import Trials
-from wishful_gym.worlds.layout import Layout
+from wishful_gym.trials.trials import Played, Trials
 from wishful_gym.worlds.world import world_of
 
 FLOOR = 1e-300  # keeps a loss finite where a choice is impossible, so that a search can find its way out
@@ -28,11 +28,10 @@ class Likelihood:
 
     def __init__(self, model: Model, data: Trials) -> None:
         self.model, self.data = model, data
-        self.people, self.envs = list(data.by_subject.values()), data.envs
-        self.layout = world_of(data.env).layout
-        first_with: dict[int, int] = {}
-        self.world_index = np.array([first_with.setdefault(id(env), subject) for subject, env in enumerate(self.envs)])
-        """For each subject, the first who has the same world."""
+        self.people, self.layout = list(data.by_subject.values()), world_of(data.env).layout
+        self.worlds_of = [tuple(pd.unique(choices["world"]).tolist()) for choices in self.people]
+        self.world_index = first_alike(map(frozenset, self.worlds_of))
+        """For each subject, the first who has the same worlds."""
 
     def on(self, data: Trials) -> "Likelihood":
         """Return the same model's likelihood for other trials of the same people."""
@@ -73,15 +72,21 @@ class Likelihood:
         self, values: dict[str, float], subject: int, by_row: ByRow | None, stepwise: "StepwiseAgent | None" = None
     ) -> Iterator[tuple["StepwiseAgent", Floats]]:
         """Yield the agent as it is at each choice, and its probabilities."""
-        build, layout = functools.partial(self.model.build, self.envs[subject]), world_of(self.envs[subject]).layout
         for choice in self.people[subject]:
             now = values | by_row.get(choice["row"], {}) if by_row else values
+            env = self.data.envs[choice["world"]]
             if choice["starts_block"] or stepwise is None:
-                stepwise = StepwiseAgent(build, now, layout)
-            stepwise.use(now)
+                stepwise = StepwiseAgent(self.model, env, now)
+            stepwise.use(env, now)
             shown = self.data.shown[choice["row"]]
             yield stepwise, stepwise.probabilities(choice["state"], int(choice["t"]), shown)
             stepwise.learn(choice, shown)
+
+
+def first_alike(keys: Iterable[Hashable]) -> Ints:
+    """Return, for each key, the place where it first occurs."""
+    firsts: dict[Hashable, int] = {}
+    return np.array([firsts.setdefault(key, place) for place, key in enumerate(keys)])
 
 
 def rows_alike(keys: Floats) -> dict[tuple[float, ...], Ints]:
@@ -98,21 +103,37 @@ def log_likelihoods(probabilities: Floats, choices: np.ndarray, floor: float = 0
         return np.where(choices["is_scored"], np.log(given), 0.0)
 
 
+def learns(agent: Any) -> bool:
+    if isinstance(agent, Learner) and not agent._overrides("step"):
+        return type(agent).update is not Learner.update
+    return hasattr(agent, "step") and not can_be_scored_exactly(agent)
+
+
+def carried_into(env: Played, agent: Any) -> Any:
+    """Return the agent with all that it knew and has learnt. Of its new world it is told only how long episodes are."""
+    if isinstance(agent, Agent):
+        vars(agent)["world"] = world_of(env)
+    return agent
+
+
 class StepwiseAgent:
     """An agent that is shown steps with the fields of `STEP`, and their features and feedback end to end."""
 
-    def __init__(self, build: Callable[[dict[str, float]], Any], values: dict[str, float], layout: Layout) -> None:
-        self.agent = agent = build(values)
-        self._build, self._values, self._layout = build, values, layout
+    def __init__(self, model: Model, env: Played, values: dict[str, float]) -> None:
+        self.agent = agent = model.build(env, values)
+        self._model, self._env, self._values, self._layout = model, env, values, world_of(env).layout
         self._takes_info = hasattr(agent, "step") and "info" in inspect.signature(agent.step).parameters
         self._keeps_time = hasattr(agent, "_is_fresh") and hasattr(agent, "clock")
 
-    def use(self, values: dict[str, float]) -> None:
-        """Go on with these parameters, and the same memory."""
+    def use(self, env: Played, values: dict[str, float]) -> None:
+        """Go on in this world with these parameters, and the same memory."""
+        if env is not self._env:
+            self._env, self._layout = env, world_of(env).layout
+            self.agent = carried_into(env, self.agent) if learns(self.agent) else self._model.build(env, self._values)
         if values == self._values:
             return
         if can_be_scored_exactly(self.agent):  # it has no memory
-            self.agent = self._build(values)
+            self.agent = self._model.build(env, values)
         else:
             for name in (name for name in values if values[name] != self._values[name]):
                 setattr(self.agent, name, values[name])

@@ -68,14 +68,14 @@ def read(
         raise ValueError("there are no choices to fit")
 
     group_names, with_envs = worlds.names_in(sheet, found), worlds.with_own_worlds(sheet, found, env)
-    parts = [_read_in_one_world(*it, description, found, stages, wanted, default_env, columns) for it in with_envs]
+    parts = [_read_part(*it, description, found, stages, wanted, default_env, columns) for it in with_envs]
     trials = worlds.together(parts, sheet.skipped) if len(parts) > 1 else parts[0]
     for name in set(group_names) - set(trials.groups):
         raise ValueError(f"the group {name!r} is empty: all its trials were missed or unscored")
     return trials
 
 
-def _read_in_one_world(
+def _read_part(
     sheet: Sheet,
     env: Played | str | None,
     description: Description,
@@ -86,11 +86,12 @@ def _read_in_one_world(
     columns: Sequence[str],
 ) -> Trials:
     is_optional = env is None and description.env is None and default_env is None  # nobody has asked for a world
-    env, world_words = worlds.choose(sheet, found, env, description.env, needs_one=default_env is not None)
-    is_assumed = env is None and default_env is not None
-    if env is None and default_env is not None:
-        env, world_words = as_world(default_env), f"{default_env}, assumed for a planner"
-    world = None if env is None else world_of(env)
+    envs, world_words = worlds.choose(sheet, found, env, description.env, needs_one=default_env is not None)
+    is_assumed, calls = not envs and default_env is not None, worlds.recorded_in(sheet, found) if envs[1:] else []
+    if not envs and default_env is not None:
+        envs, world_words = [as_world(default_env)], f"{default_env}, assumed for a planner"
+    played = list(map(world_of, envs))
+    world = worlds.in_common(played) if played else None
     places = rows.put_in_order(sheet, description, found)
     last_t = places.t[np.roll(changes(places.episode), -1)]  # of each episode, missed trials included
     is_missed = rows.missed_rows(sheet, description, stages)
@@ -108,28 +109,34 @@ def _read_in_one_world(
             raise ValueError(f"{error}. The file names its world, which --world none ignores") from None
         raise
     steps = _steps(sheet, description, found, stages, places, actions, states)
+    if calls:
+        steps["world"] = worlds.of_rows(sheet, found, calls, changes(places.episode))[:, None]
     if world and world.layout.steps:
         steps["t"] = _with_stages(rows.times(sheet, found, places, description.count_from), len(stages))
-        missed_at_end = (last_t[places.episode] - places.t) * steps["ends_episode"][:, -1]
-        lengths = steps["t"][:, -1] + 1 + len(stages) * missed_at_end
-        if is_assumed:
-            worlds.refuse_short_episodes(sheet, world, str(default_env), steps, lengths)
-        if "terminated" in found or description.terminated:
-            worlds.refuse_impossible_endings(sheet, world, steps[:, -1], lengths)
+    missed_at_end = (last_t[places.episode] - places.t) * steps["ends_episode"][:, -1]
+    lengths = steps["t"][:, -1] + 1 + len(stages) * missed_at_end
     has_reward = steps["teaches"] & [bool(stage.reward) for stage in stages]
-    if world and is_optional and worlds.unpayable(world, steps, has_reward).any():
+    owns = [steps["world"][:, 0] == number for number in range(len(played))]
+    parts = [(sheet.only(own) if calls else sheet, it, own) for it, own in zip(played, owns, strict=True)]
+    for part, own_world, own in parts if world and world.layout.steps else ():
+        if is_assumed:
+            worlds.refuse_short_episodes(part, own_world, str(default_env), steps[own], lengths[own])
+        if "terminated" in found or description.terminated:
+            worlds.refuse_impossible_endings(part, own_world, steps[own, -1], lengths[own])
+    if world and is_optional and any(worlds.unpayable(it, steps[own], has_reward[own]).any() for _, it, own in parts):
         world_words += ". It pays other rewards than these, so agents know only its actions and states"
-        env = InferredEnv(world.layout, steps)
+        envs = [InferredEnv(it.layout, steps) for it in played]
     elif world:
-        worlds.refuse_impossible(sheet, world, steps, has_reward)
+        for part, own_world, own in parts:
+            worlds.refuse_impossible(part, own_world, steps[own], has_reward[own])
     else:
         layout = Layout((len(state_names),), len(actions[0].names), None)
-        env = InferredEnv(features.added_to(layout, sheet, wanted, description.features, actions[0]), steps)
+        layout = features.added_to(layout, sheet, wanted, description.features, actions[0])
+        envs = [InferredEnv(layout, steps)]
         if description.actions is None and actions[0].offered is None:
-            _refuse_unclear_actions(sheet, found, env.world.layout, steps, actions[0].names)
-    assert env is not None
+            _refuse_unclear_actions(sheet, found, layout, steps, actions[0].names)
 
-    layout = world_of(env).layout
+    layout = world_of(envs[0]).layout
     shown = features.read(sheet, layout, wanted, description.features, actions[0])
     _refuse_unoffered(sheet, layout, steps, shown, actions[0])
     of_effects, unused = covariates.read(sheet, columns), sheet.unused()
@@ -141,7 +148,7 @@ def _read_in_one_world(
     by_names = _by_subject(sheet, steps, places)
     keys = {names: "/".join(filter(None, (names[0], names[1].replace("/", "//")))) for names in by_names}
     return Trials(
-        env=env,
+        envs=tuple(envs),
         by_subject={keys[names]: choices for names, choices in by_names.items()},
         grouped={key: names for names, key in keys.items() if "group" in found},
         state_names=state_names,

@@ -60,14 +60,14 @@ def find(sheet: Sheet, description: Description, reserved: list[str]) -> Roles:
 def shown_in_our_file(sheet: Sheet) -> list[str]:
     """Return the keys of the features and the feedback in a table that we wrote, even if its world is unknown here.
 
-    They lie between the fields of a step and the world.
+    They lie between the fields of a step and the world. A study's labels follow, and have no role either.
     """
     keys, fields = list(sheet.names), [spelling.key(name) for name in RECORDED]
     first = keys.index("state") if "state" in keys else 0
     if keys[first : first + len(fields)] != fields or "world" not in keys:
         return []
-    between = keys[first + len(fields) : keys.index("world")]
-    return [key for key in between if key not in ("isscored", "teaches")]
+    between = keys[first + len(fields) : len(keys) if "studyblock" in keys else keys.index("world")]
+    return [key for key in between if key not in ("isscored", "teaches", "world")]
 
 
 def refuse_overlooked(sheet: Sheet, description: Description, roles: Roles, has_offer: bool) -> None:

@@ -1,4 +1,4 @@
-"""The world in which each group's choices were made, and whether it could have produced them."""
+"""The world in which each choice was made, and whether it could have produced that choice."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from wishful_gym.catalog.worlds import as_world
-from wishful_gym.core.checks import Bools, Floats
+from wishful_gym.core.checks import Bools, Floats, Ints
 from wishful_gym.mdp.model import MDP
 from wishful_gym.mdp.outcomes import nearest_of
 from wishful_gym.trials.io import spelling
@@ -26,40 +26,62 @@ Worlds = Played | str | Mapping[str, Played | str] | None
 
 def choose(
     sheet: Sheet, roles: Roles, given: Played | str | None, described: str | None, needs_one: bool
-) -> tuple[Played | None, str]:
-    """Return the env, if one is known, and words for what it is and where that came from."""
+) -> tuple[list[Played], str]:
+    """Return the envs that are known, and words for what they are and where that came from."""
     if given is not None:
         env = as_world(given)
-        return env, f"{given if isinstance(given, str) else world_call(world_of(env))}, as given"
+        return [env], f"{given if isinstance(given, str) else world_call(world_of(env))}, as given"
     if described is not None:
-        if not _is_safe(described):
+        if not is_registered(described):
             raise ValueError(f"a task file may name only a registered Task, not {short(described)!r}: use --env")
-        return as_world(described), f"{described}, from the task file"
+        return [as_world(described)], f"{described}, from the task file"
     recorded = recorded_in(sheet, roles)
-    known = [call for call in recorded if _is_safe(call)]
-    if known and len(recorded) > 1:
-        raise ValueError(f"the rows come from different worlds ({listed(recorded, 3)}): select one with --where")
-    if known:
-        return as_world(known[0]), f"{known[0]}, from the file"
+    unknown = [call for call in recorded if not is_registered(call)]
+    if recorded and not unknown:
+        words = recorded[0] if len(recorded) == 1 else f"{len(recorded):,} worlds ({listed(recorded, 2)})"
+        return [as_world(call) for call in recorded], f"{words}, from the file"
+    if len(unknown) < len(recorded):
+        raise ValueError(f"some rows' world is {short(unknown[0])!r}, which is not known here: give --load or --where")
     if needs_one and any(recorded):
-        raise ValueError(f"the file was made in {short(recorded[-1])!r}, which is not known here: give it with --env")
-    unknown = f" The file names {short(recorded[-1])!r}, which is not known here." if any(recorded) else ""
-    return None, f"none, so agents know only the actions and states below.{unknown}".removesuffix(".")
+        raise ValueError(f"the file was made in {short(recorded[-1])!r}, which is not known here: give --env or --load")
+    words = f" The file names {short(recorded[-1])!r}, which is not known here." if any(recorded) else ""
+    return [], f"none, so agents know only the actions and states below.{words}".removesuffix(".")
+
+
+def in_common(worlds: list[World]) -> World:
+    """Return a world with the states, actions and features that all these share, and any names that they share."""
+    first = worlds[0]
+    for other in worlds[1:]:
+        for part in ("states", "actions", "features", "feedback"):
+            if (own := getattr(other.layout, part)) != (wanted := getattr(first.layout, part)):
+                names = short(world_call(other)), short(world_call(first))
+                raise ValueError(f"the worlds must have the same {part}: {names[0]} has {own}, and {names[1]} {wanted}")
+    if all((it.state_names, it.action_names) == (first.state_names, first.action_names) for it in worlds[1:]):
+        return first
+    return World(first.layout, "it stands for several worlds")
 
 
 def shown_by(given: Played | str | Mapping[str, Played | str] | None, described: str | None) -> list[str]:
     """Return the columns that hold the features and the feedback of the worlds that the user has named."""
     if given is None:
-        given = described if described is not None and _is_safe(described) else {}
+        given = described if described is not None and is_registered(described) else {}
     envs = given.values() if isinstance(given, Mapping) else [given]
     return [column for env in envs for column in shown_columns(world_of(as_world(env)).layout)]
+
+
+def of_rows(sheet: Sheet, roles: Roles, calls: list[str], starts_episode: Bools) -> Ints:
+    """Return the number of each row's world among those that the file names."""
+    numbers = pd.Index(calls).get_indexer(pd.Index(sheet.labels(roles["world"][0], spelling.text)))
+    is_within = (numbers != np.roll(numbers, 1)) & ~starts_episode
+    sheet.refuse(is_within, "the world changes within an episode. Mark episodes with --episode or --block")
+    return numbers
 
 
 def recorded_in(sheet: Sheet, roles: Roles) -> list[str]:
     return present(sheet.labels(roles["world"][0], spelling.text)) if "world" in roles else []
 
 
-def _is_safe(call: str) -> bool:
+def is_registered(call: str) -> bool:
     """Whether a text names a Task that is registered already, so that making it loads no code."""
     spec = gym.registry.get(call.partition("(")[0].strip())
     return spec is not None and task_behind(spec) is not None
@@ -165,15 +187,15 @@ def with_own_worlds(sheet: Sheet, roles: Roles, env: Worlds) -> list[tuple[Sheet
 
 def together(parts: list[Trials], skipped: Counter[str]) -> Trials:
     """Return the trials of groups that were read apart, after the rows `skipped` before that."""
-    first, by_subject, rows_before = parts[0], {}, 0
-    layouts = [world_of(part.env).layout for part in parts]
-    if len({(layout.states, layout.actions, layout.features, layout.feedback) for layout in layouts}) > 1:
-        raise ValueError("the groups' worlds must have the same numbers of states and actions, and the same features")
+    first, by_subject, rows_before, envs = parts[0], {}, 0, list[Played]()
+    in_common([world_of(part.env) for part in parts])
     for part in parts:
         for name, choices in part.by_subject.items():
             by_subject[name] = choices.copy()
             by_subject[name]["row"] += rows_before
+            by_subject[name]["world"] += len(envs)
         rows_before += len(part.shown)
+        envs += part.envs
         skipped = skipped + Counter(part.skipped)
     return replace(
         first,
@@ -184,5 +206,5 @@ def together(parts: list[Trials], skipped: Counter[str]) -> Trials:
         unused=list(dict.fromkeys(name for part in parts for name in part.unused)),
         world_words="; ".join(f"in {part.groups[0]}, {part.world_words}" for part in parts),
         grouped={name: pair for part in parts for name, pair in part.grouped.items()},
-        own_envs={name: part.env for part in parts for name in part.by_subject},
+        envs=tuple(envs),
     )
