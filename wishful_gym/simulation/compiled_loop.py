@@ -62,6 +62,8 @@ class Inputs(NamedTuple):
     is_fresh: bool
     memory: Floats
     """The learner's arrays, with which each run starts unless it `is_fresh`."""
+    settings: Floats
+    """A row of the learner's real parameters for each run, or no row if the runs share them."""
     summaries: np.ndarray
     trials: np.ndarray
     """Empty unless steps are recorded."""
@@ -75,6 +77,8 @@ class Buffers(NamedTuple):
 
     world_keys: NDArray[np.uint64]
     choice_keys: NDArray[np.uint64]
+    learner_settings: Floats
+    """Shared by the lanes."""
     learner_blocks: Floats
     learner_bits: NDArray[np.uint64]
     learner_members: Ints
@@ -188,6 +192,8 @@ def start_runs(inputs: Inputs, buffers: Buffers, lanes: int, first_run: int) -> 
         member = (first_run + lane) % inputs.members if inputs.members > 1 else 0
         buffers.learner_members[lane] = buffers.task_members[lane] = member
         buffers.learner_bits[lane] = streams.agent_bits(inputs.key, first_run + lane)
+        if len(inputs.settings):
+            copy_into(buffers.learner_settings, 0, inputs.settings[first_run + lane])
         if not inputs.is_fresh:
             copy_into(buffers.learner_blocks[lane], 0, inputs.memory)
 

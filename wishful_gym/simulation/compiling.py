@@ -1,6 +1,7 @@
 """Setting up the compiled loop: whether an agent and a world can go through it, and the data that it is given."""
 
 import threading
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from wishful_gym.agents.choosing import pick, slip_within
 from wishful_gym.agents.policies import PolicyAgent
 from wishful_gym.compiled import Lanes, aligned
 from wishful_gym.compiled.linking import Format, format_of
-from wishful_gym.compiled.objects import BITS, BLOCKS, MEMBERS
+from wishful_gym.compiled.objects import BITS, BLOCKS, MEMBERS, SETTINGS
 from wishful_gym.core.checks import Floats, Ints
 from wishful_gym.core.declared import InvalidValueError
 from wishful_gym.core.fields import constant
@@ -59,16 +60,27 @@ class Loop:
             compiled.kernel(task_turn, copy_in=self._task.copy_in, lanes_at=tasks_at, shared_at=shared_at),
         ]
 
-    def run(self, key: np.uint64, summaries: np.ndarray, record: bool, steps: int = 0) -> tuple[np.ndarray, Floats]:
+    def run(
+        self,
+        key: np.uint64,
+        summaries: np.ndarray,
+        record: bool,
+        steps: int = 0,
+        each: Mapping[str, Floats] | None = None,
+    ) -> tuple[np.ndarray, Floats]:
         """Fill `summaries`, shape (runs, episodes). Return any recorded steps, and the last run's arrays.
 
-        `steps` cuts episodes short.
+        `steps` cuts episodes short. `each` gives every run its own value of real parameters that `prepare` ignores.
         """
         steps = steps or self.world.layout.steps or 0
         inputs = self._inputs(key, summaries, record, steps)
         floats = len(inputs.memory) + len(self.world.task._every_array)
         step_cost = self.learner._step_cost
         lanes = max(1, min(MOST_LANES, MOST_FLOATS_IN_LANES // floats, int(MOST_COST_IN_LANES // step_cost)))
+        if each:
+            own_values = [each.get(name, getattr(self.learner, name)) for name in self._learner.settings]
+            columns = [np.broadcast_to(np.array(it, float), len(summaries)) for it in own_values]
+            inputs, lanes = inputs._replace(settings=np.column_stack(columns)), 1
         learnt, own = np.empty_like(inputs.memory), threading.local()
         driver = compiled.kernel(drive, DRIVE, shared_at=self._formats[-1].read_at)
 
@@ -98,6 +110,7 @@ class Loop:
             learns=type(learner).update is not Learner.update or len(learner._feedback_map) > 0,
             is_fresh=learner._is_fresh(),
             memory=learner._every_array.copy(),
+            settings=np.zeros((0, 0)),
             summaries=summaries,
             trials=np.zeros(recorded, STEP),
             shown=np.zeros((*recorded, self.world.layout.shown_count)),
@@ -124,7 +137,7 @@ class Loop:
             states_per_place=world.layout.states_per_place,
         )
         keys = aligned((2, lanes), np.uint64)
-        of_learners = learners[BLOCKS], learners[BITS], learners[MEMBERS]
+        of_learners = learners[SETTINGS], learners[BLOCKS], learners[BITS], learners[MEMBERS]
         return learners, tasks, (shared, inputs, Buffers(keys[0], keys[1], *of_learners, tasks[BITS], tasks[MEMBERS]))
 
 

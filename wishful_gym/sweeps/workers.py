@@ -70,15 +70,11 @@ class CellPickler:
         if not cell.runs_users_code:
             return cell
         with modules_lock, cell.world.loaded(), cell.agent.loaded():
-            try:
-                with _own_modules_by_value():
-                    pickled = cloudpickle.dumps(cell)
-            except Exception:  # a module holds something like a lock or an open file, so the worker must import it
-                pickled = cloudpickle.dumps(cell)
+            sent = pickled(cell)
         identity = uuid.uuid4().hex
         _sent[identity] = cell
         importers = [it.importer for it in (cell.world, cell.agent) if it.importer and it.has_users_code]
-        return PickledCell(identity, pickled, importers or [self._beside_script], self._registrations)
+        return PickledCell(identity, sent, importers or [self._beside_script], self._registrations)
 
     @functools.cached_property
     def _beside_script(self) -> Importer:
@@ -86,14 +82,23 @@ class CellPickler:
 
     @functools.cached_property
     def _registrations(self) -> list[bytes]:
-        pickled = []
+        found = []
         with modules_lock, _own_modules_by_value():
             own = own_modules().keys() | MAIN
             for spec in list(gym.registry.values()):
                 with suppress(Exception):  # most are of no concern to this sweep
                     is_own = isinstance(spec.entry_point, str) and spec.entry_point.partition(":")[0] in own
-                    pickled.append(cloudpickle.dumps(loaded(spec) if is_own else spec))
-        return pickled
+                    found.append(cloudpickle.dumps(loaded(spec) if is_own else spec))
+        return found
+
+
+def pickled(thing: object) -> bytes:
+    """Pickle something with the user's code that it needs."""
+    try:
+        with modules_lock, _own_modules_by_value():
+            return bytes(cloudpickle.dumps(thing))
+    except Exception:  # a module holds something like a lock or an open file, so the worker must import it
+        return bytes(cloudpickle.dumps(thing))
 
 
 @contextmanager
@@ -115,9 +120,9 @@ def unpickled(sent: Cell | PickledCell, sender: int) -> Iterator[Cell | Exceptio
 
 
 def _load(sent: PickledCell) -> Cell | Exception:
-    for pickled in sent.registrations:
+    for registration in sent.registrations:
         with suppress(Exception):
-            spec = cloudpickle.loads(pickled)
+            spec = cloudpickle.loads(registration)
             gym.registry[spec.id] = spec
     try:
         cell: Cell = cloudpickle.loads(sent.pickled)
@@ -155,9 +160,9 @@ def pickled_error(error: Exception) -> bytes:
     if package_of(type(error)) in (LIBRARIES | sys.stdlib_module_names) - MAIN:
         with suppress(Exception):
             error.add_note(trace)
-            pickled = pickle.dumps(error)
-            pickle.loads(pickled)
-            return pickled
+            sent = pickle.dumps(error)
+            pickle.loads(sent)
+            return sent
     stand_in = type(type(error).__name__, (Exception,), {})(str(error))
     stand_in.add_note(trace)
     return bytes(cloudpickle.dumps(stand_in))
