@@ -62,6 +62,10 @@ if TYPE_CHECKING:
     from wishful_gym.simulation.exact import expected_return as expected_return
     from wishful_gym.simulation.exact import search_return as search_return
     from wishful_gym.simulation.sampled import simulate as simulate
+    from wishful_gym.studies.design import design as design
+    from wishful_gym.studies.power import power as power
+    from wishful_gym.studies.study import Study as Study
+    from wishful_gym.studies.two_stage import two_stage_test as two_stage_test
     from wishful_gym.sweeps.sweep import sweep as sweep
     from wishful_gym.trials.reading.reader import read_trials as read_trials
     from wishful_gym.worlds.builtin.sampled_job_market import sample_job_markets as sample_job_markets
@@ -104,6 +108,10 @@ _HOMES = {
     "likelihood": "fitting.likelihood.resolving",
     "read_trials": "trials.reading.reader",
     "recover": "fitting.recovery",
+    "Study": "studies.study",
+    "design": "studies.design",
+    "power": "studies.power",
+    "two_stage_test": "studies.two_stage",
 }
 
 

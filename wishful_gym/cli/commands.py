@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
+from wishful_gym.cli import study
 from wishful_gym.cli.fit import fit
 from wishful_gym.cli.options import (
     FITTED,
@@ -146,7 +147,8 @@ def benchmark(
         sys.exit(f"Error: {len(result.failures)} training(s) failed, as named above. The others were kept.")
 
 
-app.command(cls=Command)(fit)
+for command in (fit, study.design, study.power):
+    app.command(cls=Command)(command)
 
 
 @app.command(cls=Command)
@@ -163,7 +165,7 @@ def recover(
     out: Out = None,
     fresh: Fresh = False,
 ) -> None:
-    """Simulate participants and fit them back, to size a study."""
+    """Simulate participants and fit them back, to see what a task can measure."""
     from wishful_gym.catalog import calls
     from wishful_gym.cli import flags, terminal
     from wishful_gym.fitting.recovery import recover

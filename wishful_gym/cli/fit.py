@@ -6,7 +6,20 @@ from typing import Annotated, Any
 
 import typer
 
-from wishful_gym.cli.options import FITTED, Fixed, Free, Fresh, Out, Played, Seed, Starts, Texts, option
+from wishful_gym.cli.options import (
+    FITTED,
+    Fixed,
+    Free,
+    Fresh,
+    Load,
+    Out,
+    Played,
+    Seed,
+    Starts,
+    Texts,
+    load_tasks,
+    option,
+)
 
 Text = str | None
 ROWS_SHOWN = 8
@@ -57,6 +70,7 @@ def fit(
     decimal: Annotated[Text, option("--decimal", ".|,", "The decimal mark, if the numbers leave it open.")] = None,
     env: Played = None,
     env_of: Annotated[Texts, option("--env-of", "GROUP=ID", "One group's world. Repeatable.")] = None,
+    load: Load = None,
     starts: Starts = 10,
     most_draws: Annotated[int, typer.Option(help="The most that a chain may make in order to converge.")] = 10_000,
     tables: Annotated[Text, option("--tables", "A,B|all", "The learner's tables to add to trials.csv.")] = None,
@@ -78,6 +92,7 @@ def fit(
     from wishful_gym.fitting.likelihood.resolving import trials_for
     from wishful_gym.trials.io.description import described
 
+    load_tasks(load)
     codes = _items(",".join(missing)) if missing else None
     said: dict[str, Any] = {
         **{"subject": subject, "block": block, "episode": episode, "trial": trial, "t": t, "state": state},

@@ -28,7 +28,18 @@ def option(name: str, metavar: str, text: str) -> object:
     return typer.Option(*name.split(), metavar=metavar, help=text, show_default=False)
 
 
+def load_tasks(names: list[str] | None) -> None:
+    """Run the files that the user has named, so that studies and trial files can name their Tasks."""
+    from wishful_gym.catalog.worlds import world_spec
+    from wishful_gym.studies.study import admit
+    from wishful_gym.worlds.steps import task_behind
+
+    for name in names or ():
+        admit(task_behind(world_spec(name)) or name)
+
+
 Texts = list[str] | None
+Load = Annotated[Texts, option("--load", "FILE.py:CLASS", "A Task of your own that the file names. Repeatable.")]
 Out = Annotated[Path | None, option("--out", "DIR", "Where to write. By default, a folder in results/.")]
 Seed = Annotated[int, typer.Option(help="Fixes all chance.")]
 Starts = Annotated[int, typer.Option(help="The effort of a search for the maximum.")]

@@ -105,6 +105,19 @@ def frontier(table: pd.DataFrame, y: str = "return", *, line: str | None = None,
     return figure
 
 
+def power(table: pd.DataFrame) -> Figure:
+    """Plot a table from `wg.power`: for each effect, its power and its false positives by the number of people."""
+    table, parts = table.assign(effect=table["parameter"] + ": " + table["term"]), []
+    for name in ("power", "false_positives"):
+        ends = {f"share{end}": table[name + end] for end in ("", "_low", "_high")}
+        parts.append(table.assign(line=name.replace("_", " "), **ends))
+    labels = {"share": "share of studies that find an effect", "line": ""}
+    figure = lines(pd.concat(parts), "participants", "share", line="line", panel="effect", labels=labels)
+    for axes in figure.axes:
+        axes.set(ylim=(0, 1.02), yticks=[0, 0.05, 0.2, 0.4, 0.6, 0.8, 1])
+    return figure
+
+
 def signature(table: pd.DataFrame) -> Figure:
     """Plot a table from `wg.signature`, with a panel for each of its sources."""
     x, y = table.columns[:2]
@@ -229,9 +242,10 @@ def _equal(column: "pd.Series[Any]", value: Any) -> "pd.Series[bool]":
     return column.isna() if pd.isna(value) else column == value
 
 
-def _margin(rows: pd.DataFrame, y: str) -> "pd.Series[float] | None":
+def _margin(rows: pd.DataFrame, y: str) -> Any:
     if f"{y}_high" in rows:
-        return (rows[f"{y}_high"] - rows[y]).clip(lower=0)
+        above = rows[f"{y}_high"] - rows[y]
+        return np.array([rows[y] - rows[f"{y}_low"] if f"{y}_low" in rows else above, above], float).clip(0)
     return 1.96 * rows[f"{y}_se"] if f"{y}_se" in rows else None
 
 

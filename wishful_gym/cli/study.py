@@ -1,0 +1,105 @@
+"""The commands for a study with people."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from wishful_gym.cli.options import FITTED, Fixed, Free, Fresh, Load, Out, Seed, Texts, Workers, load_tasks, option
+
+StudyFile = Annotated[Path, typer.Argument(metavar="STUDY", help="A study's TOML file.")]
+Population = Annotated[
+    Texts, option("--population", "NAME=MEAN,SD", "How people differ; or list three or more values. Repeatable.")
+]
+
+
+def design(
+    candidates: Annotated[Path, typer.Argument(help="A study file whose blocks are the candidates.")],
+    agent: Annotated[str, FITTED],
+    blocks: Annotated[list[str], option("--blocks", "N|LEVEL=N", "How many to pick for each level, or for one.")],
+    out: Annotated[Path, option("--out", "FILE", "The study file to write.")],
+    about: Annotated[Texts, option("--about", "NAME", "A parameter that matters. By default all. Repeatable.")] = None,
+    population: Population = None,
+    fixed: Fixed = None,
+    free: Free = None,
+    load: Load = None,
+    seed: Seed = 0,
+    fresh: Annotated[bool, typer.Option("--fresh", help="Replace the file if it exists.")] = False,
+) -> None:
+    """Pick the blocks whose choices say most about an agent's parameters."""
+    from wishful_gym.catalog import calls
+    from wishful_gym.cli import terminal
+    from wishful_gym.studies.design import design
+    from wishful_gym.studies.study import Study
+
+    if out.exists() and not fresh:
+        raise FileExistsError(f"{out} already exists: choose another file, or pass --fresh")
+    load_tasks(load)
+    counts: Any = {level: calls.parse_value(it) for level, _, it in (text.rpartition("=") for text in blocks)}
+    with terminal.progress("Designing") as progress:
+        keys = _people(population, fixed, free)
+        keys |= {"about": about, "seed": seed, "progress": progress, "show": terminal.write}
+        study = design(Study.load(candidates), agent, blocks=counts[""] if list(counts) == [""] else counts, **keys)
+    study.save(out)
+    terminal.write(f"\n{study}\nSaved as {out}")
+
+
+def power(
+    study: StudyFile,
+    agent: Annotated[str, FITTED],
+    planted: Annotated[
+        list[str], option("--planted", "NAME:TERM=MEAN,SD", "An effect, as in bias:length=long=0.2,0.3. Repeatable.")
+    ],
+    participants: Annotated[str, option("--participants", "N,N,...", "The numbers of people to try.")],
+    population: Population = None,
+    covariate: Annotated[
+        Texts, option("--covariate --covariates", "NAME=MEAN,SD", "Or list the names of groups. Repeatable.")
+    ] = None,
+    truth: Annotated[str | None, option("--truth", "NAME", "The agent to simulate, if not the fitted one.")] = None,
+    fixed: Fixed = None,
+    free: Free = None,
+    alpha: Annotated[float, typer.Option(help="The level of the two-sided test.")] = 0.05,
+    studies: Annotated[int, typer.Option(help="How many of the largest size to simulate people for.")] = 100,
+    load: Load = None,
+    seed: Seed = 0,
+    out: Out = None,
+    workers: Workers = None,
+    reuse: Annotated[bool, typer.Option("--reuse", help="Keep an interrupted run's studies of your own code.")] = False,
+    fresh: Fresh = False,
+) -> None:
+    """Say how often a study finds a planted effect, and a false one. The same command resumes."""
+    from wishful_gym.catalog import calls
+    from wishful_gym.cli import flags, terminal
+    from wishful_gym.studies.power import power
+
+    load_tasks(load)
+    effects: dict[str, dict[str, Any]] = {}
+    for text in planted:
+        (name, _, term), size = text.rpartition("=")[0].partition(":"), text.rpartition("=")[2]
+        if not term:
+            raise ValueError(f"--planted takes name:term=mean,sd, as in bias:length=long=0.2,0.3, not {text!r}")
+        effects.setdefault(name.strip(), {})[term] = calls.parse_list(size)
+    keys = _people(population, fixed, free)
+    keys |= {"planted": effects, "participants": calls.parse_list(participants)}
+    keys |= {"covariates": _lists(covariate, "--covariate"), "truth": truth, "alpha": alpha, "studies": studies}
+    code = [agent, truth or "", *(load or ())]
+    out = out or flags.folder_of_command(f"power-{study.stem}", code, [study], [code, keys, seed])
+    with terminal.progress("Simulating studies") as progress:
+        table = power(
+            study, agent, **keys, seed=seed, out=out, workers=workers, reuse=reuse, fresh=fresh, progress=progress
+        )
+    terminal.show(table.round(3), "The share of studies that find an effect, with 95% intervals")
+    terminal.write(f"\nReport: {out / 'report.html'}")
+
+
+def _people(population: Texts, fixed: Texts, free: Texts) -> dict[str, Any]:
+    from wishful_gym.catalog import calls
+
+    spreads = _lists(population, "--population")
+    return {"population": spreads, "fixed": calls.parse_settings(fixed), "free": calls.parse_ranges(free)}
+
+
+def _lists(pairs: Texts, flag: str) -> dict[str, list[object]]:
+    from wishful_gym.catalog import calls
+
+    return {name: calls.parse_list(text) for name, text in calls.parse_pairs(pairs, flag).items()}
