@@ -26,6 +26,7 @@ RACES = (
     "verdicts",
     "intervals",
     "suite",
+    "studies",
     "waiting",
 )
 GROUPS = ("commands", *RACES, "growth")

@@ -21,6 +21,7 @@ MEMBERS = {
     wg.MDP: ["from_env", "from_lists", "transitions", "rewards", "lasting"],
     wg.Task: ["prepare", "begin", "move", "unoffered", "as_mdp", "revealed", "oracle_reward", "signature", "draw"],
     wg.TableTask: ["follow"],
+    wg.Study: ["load", "save", "simulate", "spread"],
     wg.agents.Agent: [
         *("act", "step", "action_probabilities", "predict", "forget", "parameters", "save", "load"),
         *("prepare", "mdp", "rng"),
@@ -97,7 +98,7 @@ def reference():
     functions |= {f"wg.zoo.{name}": getattr(wg.zoo, name) for name in ("load", "settings")}
     functions |= {
         f"wg.plots.{name}": getattr(wg.plots, name)
-        for name in ("lines", "heat_map", "policy", "beliefs", "signature", "frontier")
+        for name in ("lines", "heat_map", "policy", "beliefs", "signature", "frontier", "power")
     }
     sections = {
         "Worlds": [entry(name, world_spec(name).entry_point) for name in wg.WORLDS],

@@ -1,0 +1,16 @@
+"""The registered analysis, which is the one that size.py simulates: python analyse.py trials.csv"""
+
+import sys
+
+from plan import AGENT, EFFECTS, POPULATION
+
+import wishful_gym as wg
+
+
+def analyse(trials):
+    """The hypothesis stands if the term length[short - long] is negative, with p under 0.05."""
+    return wg.two_stage_test(trials, AGENT, effects=EFFECTS, population=POPULATION)
+
+
+if __name__ == "__main__":
+    print(analyse(sys.argv[1]).to_string(index=False))

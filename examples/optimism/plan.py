@@ -1,0 +1,21 @@
+"""What would be registered in advance: the model, the guessed population, and the guessed effect.
+
+The numbers are guesses. No person has taken part in this study.
+"""
+
+from pathlib import Path
+
+STUDY = Path(__file__).with_name("study.toml")
+
+# Naming curvature frees it. With curvature fixed at 1, risk aversion can pass for an effect on bias.
+AGENT = "JobSeeker"
+POPULATION = {
+    "bias": (0.4, 0.5),
+    "horizon": range(2, 13),
+    "temperature": [0.02, 0.05, 0.1, 0.15, 0.2],
+    "curvature": (0.85, 0.2),
+}
+
+# The hypothesis: people are more wishful in long careers than in short ones.
+EFFECTS = {"bias": "length"}
+PLANTED = {"bias": {"length=long": (0.2, 0.3)}}
