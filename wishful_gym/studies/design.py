@@ -80,7 +80,7 @@ def design(
     progress, picked, rows, done = progress or now_and_then("Designing"), [], [], 0
     for level, own in levels.items():
         likelihoods = []
-        for number in own:
+        for number in own.tolist():
             likelihoods.append(_likelihoods(pool.only([number]), model, sample[:PARTICLES], rng))
             progress((done := done + 1) / len(pool.blocks) * 0.99)
         best = own[_pick(likelihoods, ranks, counts[level])]

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,8 +16,10 @@ from wishful_gym.fitting.bayes.posterior import values_at
 from wishful_gym.fitting.likelihood.models import Free, Model, ranges_in
 from wishful_gym.fitting.likelihood.ranges import INVERSE, LOG, spread_points
 from wishful_gym.fitting.result import Fit
-from wishful_gym.studies.study import Study
 from wishful_gym.trials.trials import Trials
+
+if TYPE_CHECKING:
+    from wishful_gym.studies.study import Study
 
 Population = Mapping[str, Sequence[float]] | Fit | None
 Planted = Mapping[str, Mapping[str, tuple[float, float]]]
@@ -99,7 +101,7 @@ class Planting:
         groups: a row for each combination of the covariates that are groups. People take the rows in turn.
     """
 
-    def __init__(self, study: Study, planted: Planted, covariates: Covariates) -> None:
+    def __init__(self, study: "Study", planted: Planted, covariates: Covariates) -> None:
         if not isinstance(planted, Mapping) or not all(isinstance(it, Mapping) for it in planted.values()):
             raise TypeError(f"planted must look like {{'bias': {{'length=long': (0.2, 0.3)}}}}, not {planted!r}")
         self._labels = pd.DataFrame([block.labels for block in study.blocks])

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -21,16 +21,18 @@ from wishful_gym.simulation.compiling import compiled_loop_for
 from wishful_gym.simulation.result import EPISODE
 from wishful_gym.simulation.sampled import simulate
 from wishful_gym.studies.people import Covariates, Planted, Planting, Population, freed_by, sample_of
-from wishful_gym.studies.study import Study
 from wishful_gym.trials.trials import Trials
 from wishful_gym.worlds.steps import STEP, flattened
+
+if TYPE_CHECKING:
+    from wishful_gym.studies.study import Study
 
 Part = tuple[np.ndarray, Floats, Ints, Ints]  # steps, what they showed, and the person and the block of each
 
 
 @one_call()
 def simulate_study(
-    study: Study,
+    study: "Study",
     agent: Any,
     participants: int,
     seed: int,
@@ -55,14 +57,14 @@ def simulate_study(
     return take(study, model, values, rng, people, len(planting.groups))
 
 
-def check_size(study: Study, people: int) -> None:
+def check_size(study: "Study", people: int) -> None:
     steps = sum(it.episodes * (world.layout.steps or 0) for it, world in zip(study.blocks, study.worlds, strict=True))
     size = people * steps * (600 + 40 * study.worlds[0].layout.shown_count)
     checks.fits_in_memory(f"{steps:,} choices of {people:,} participants", size)
 
 
 def models_in(
-    study: Study, agents: Sequence[AgentCall], fixed: Mapping[str, Any], free: Free, effects: dict[str, Any]
+    study: "Study", agents: Sequence[AgentCall], fixed: Mapping[str, Any], free: Free, effects: dict[str, Any]
 ) -> list[Model]:
     """Return the models, with ranges that suit the rewards which random play meets in the study."""
     parts = []
@@ -75,7 +77,7 @@ def models_in(
 
 
 def take(
-    study: Study,
+    study: "Study",
     model: Model,
     values: Floats,
     rng: np.random.Generator,
@@ -96,7 +98,7 @@ def take(
     return replace(data, covariates=data.covariates.join(people.iloc[person[order]].reset_index(drop=True)))
 
 
-def _compiled(study: Study, model: Model, values: Floats, rng: np.random.Generator) -> list[Part] | None:
+def _compiled(study: "Study", model: Model, values: Floats, rng: np.random.Generator) -> list[Part] | None:
     """Return everyone's steps, if the compiled loop can give each run its own real parameters."""
     is_whole = np.array([span.whole for span in model.free.values()], bool)
     real, parts = [name for name, span in model.free.items() if not span.whole], []
@@ -119,7 +121,7 @@ def _compiled(study: Study, model: Model, values: Floats, rng: np.random.Generat
     return parts
 
 
-def _stepped(study: Study, model: Model, values: Floats, rng: np.random.Generator) -> Part:
+def _stepped(study: "Study", model: Model, values: Floats, rng: np.random.Generator) -> Part:
     """Return everyone's steps by posterior prediction, from trials that hold nothing but the study's design."""
     lengths = [world.layout.steps or 0 for world in study.worlds]
     counts = [length * block.episodes for length, block in zip(lengths, study.blocks, strict=True)]
