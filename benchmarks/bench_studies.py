@@ -64,7 +64,7 @@ def against_hierarchical(studies=10):
     pairs = []
     for seed in range(studies):
         trials = study.simulate(plan.AGENT, population=plan.POPULATION, planted=plan.PLANTED, seed=seed)
-        fit = quiet_fit(trials, plan.AGENT, effects=plan.EFFECTS, free=["curvature"], most_draws=400, progress=float)
+        fit = quiet_fit(trials, plan.AGENT, effects=plan.EFFECTS, free=plan.FREE, most_draws=400, progress=float)
         pairs.append([it["estimate"].item() for it in (analyse(trials), fit.effects)])
     found = np.corrcoef(np.transpose(pairs))[0, 1]
     racing.report(
@@ -72,7 +72,16 @@ def against_hierarchical(studies=10):
     )
 
 
-PARTS = [markets, gambles, closed_form, against_hierarchical]
+def whole_tests(studies=60):
+    """The registered test, run whole on each study, where all are risk averse and the effect's mean is 0."""
+    study, analyse = wg.Study.load(plan.STUDY), runpy.run_path(str(plan.STUDY.with_name("analyse.py")))["analyse"]
+    keys = {"participants": 30, "population": plan.POPULATION | {"curvature": (0.7, 0)}}
+    keys["planted"] = {"bias": {"length=long": (0, 0.3)}}
+    found = sum(analyse(study.simulate(plan.AGENT, **keys, seed=it))["p_value"].item() < 0.05 for it in range(studies))
+    racing.count("False effects in the shipped study", found, studies, most=0.1 * studies)
+
+
+PARTS = [markets, gambles, closed_form, against_hierarchical, whole_tests]
 
 
 def main(names=()):

@@ -2,14 +2,14 @@
 
 import sys
 
-from plan import AGENT, EFFECTS, POPULATION
+from plan import AGENT, EFFECTS, FREE
 
 import wishful_gym as wg
 
 
 def analyse(trials):
     """The hypothesis stands if the term length[short - long] is negative, with p under 0.05."""
-    return wg.two_stage_test(trials, AGENT, effects=EFFECTS, population=POPULATION)
+    return wg.two_stage_test(trials, AGENT, effects=EFFECTS, free=FREE)
 
 
 if __name__ == "__main__":

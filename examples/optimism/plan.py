@@ -7,8 +7,8 @@ from pathlib import Path
 
 STUDY = Path(__file__).with_name("study.toml")
 
-# Naming curvature frees it. With curvature fixed at 1, risk aversion can pass for an effect on bias.
-AGENT = "JobSeeker"
+# With curvature fixed at 1, risk aversion can pass for an effect on bias.
+AGENT, FREE = "JobSeeker", ["curvature"]
 POPULATION = {
     "bias": (0.4, 0.5),
     "horizon": range(2, 13),

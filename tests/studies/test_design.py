@@ -52,9 +52,10 @@ def test_a_planner_is_shown_the_career_in_which_its_horizon_matters():
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
-        ({"blocks": 4}, "number of blocks must be at most 3"),
+        ({"blocks": 4}, "from 3 candidates must be at most 3"),
         ({"blocks": {"long": 1}}, "each of the levels"),
         ({"about": "bais"}, "did you mean 'bias'"),
+        ({"population": {"horizon": [4, 8]}}, r"must be \(mean, sd\)"),
         ({"population": {"bias": 0.4}}, r"must be \(mean, sd\)"),
         ({"population": {"temperature": (-1, 1)}}, "temperature must be at least 0"),
         ({"population": {"bias": (0, -1)}}, "sd of bias"),

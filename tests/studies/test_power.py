@@ -20,17 +20,17 @@ def test_the_test_is_the_paired_t_test_where_people_are_measured_exactly():
     table = two_phases(5000).simulate(Coin, participants=12, population=POPULATION, planted=PLANTED)
     x = special.ndtri(table.pivot_table("reward", "subject", "phase"))
     expected = stats.ttest_rel(x["before"], x["after"])
-    (row,) = wg.two_stage_test(table, Coin, effects={"heads": "phase"}, population=POPULATION).itertuples()
+    (row,) = wg.two_stage_test(table, Coin, effects={"heads": "phase"}).itertuples()
     assert row.term == "phase[before - after]"
     assert row.p_value == pytest.approx(expected.pvalue, rel=0.05)
     assert (row.low, row.high) == pytest.approx(expected.confidence_interval(), abs=0.005)
 
 
-def test_a_wrong_prior_and_unequal_information_make_no_false_effect():
+def test_unequal_information_makes_no_false_effect():
     """A paired test of posterior means would find one nearly always."""
     blocks = [two_phases(tosses).blocks[number] for number, tosses in enumerate((4, 200))]
     table = wg.Study(blocks=blocks).simulate(Coin, participants=600, population={"heads": (0.7, 0.1)})
-    (row,) = wg.two_stage_test(table, Coin, effects={"heads": "phase"}, population={"heads": (0.55, 0.1)}).itertuples()
+    (row,) = wg.two_stage_test(table, Coin, effects={"heads": "phase"}).itertuples()
     assert row.low < 0 < row.high and abs(row.change) < 0.025
 
 
@@ -98,6 +98,7 @@ def test_an_interrupted_run_goes_on_and_gives_the_same_table(tmp_path, monkeypat
         ({"planted": {"haeds": {"phase=after": (1, 1)}}}, "did you mean 'heads'"),
         ({"planted": {}}, "plant an effect"),
         ({"covariates": {"phase": (0, 1)}}, "rename 'phase'"),
+        ({"covariates": {"sex": [0, 1]}}, "names of groups"),
         ({"participants": [2, 20]}, "participants must be at least 4"),
         ({"participants": 10_000, "studies": 100_000}, "memory"),
     ],

@@ -53,6 +53,7 @@ def test_a_saved_study_is_the_same_study(write, tmp_path):
         ('length = "long"', 'length = ""', "block 2, labels: 'length' must have"),
         ("length =", "Reward =", "block 1, labels: the trials have a column 'reward'"),
         ('"counterbalanced"', '"random"', "order: must be 'fixed'"),
+        ("episodes = 3", "pause = 3", "block 1: pause is a key of the whole study"),
         ("title", "titel", "did you mean 'title'"),
         ("title", "format_version = 9\ntitle", "format_version"),
         ("[[blocks]]", "[[block]]", "did you mean 'blocks'"),
@@ -263,3 +264,35 @@ def test_the_commands_design_and_size_a_study_of_ones_own(write, registry, tmp_p
     run("power", "study.toml", *own, *flags, "--participants", "30", "--studies", "20", "--workers", "1", "--out", "p")
     assert pd.read_csv("p/power.csv")["power"].item() > 0.8
     assert (tmp_path / "p/power.png").exists() and "false positives" in (tmp_path / "p/report.html").read_text()
+
+
+class Follower(wg.agents.Learner):
+    """Its only memory is the feedback."""
+
+    paid: np.ndarray = wg.agents.feedback("actions")
+
+    def probabilities(self, state, out):
+        for action in range(self.actions):
+            out[action] = 1.0 if self.paid[action] == 1 else 0.001
+        out /= out.sum()
+
+
+@pytest.mark.slow
+def test_feedback_alone_is_a_memory_that_carries_on_in_a_world_with_offers():
+    world = "PairedBandit-v0(steps=1, odds=[1, 1])"
+    table = wg.Study(blocks=[world, {"world": world, "carry_on": True}]).simulate(Follower, participants=30)
+    assert (table.groupby("subject")["action"].nunique() == 1).all() and table["action"].nunique() == 2
+
+
+@pytest.mark.parametrize(
+    ("levels", "term"), [(["A", "b ", "a"], "dose=B"), ([1, 2.5], "dose=2.5"), ([False, True], "dose=true")]
+)
+@pytest.mark.slow
+def test_a_level_is_planted_as_a_trial_file_spells_it_around_the_agents_own_value(levels, term):
+    world = two_phases(20).blocks[0].world
+    study = wg.Study(
+        blocks=[{"world": world, "episodes": np.int64(2), "labels": {"dose": it}} for it in np.array(levels)]
+    )
+    table = study.simulate(Coin(gym.make(world.partition("(")[0]), heads=0.3), planted={"heads": {term: (0.4, 0)}})
+    assert_mean(table["reward"][table["study_block"] == 2], 0.5)
+    assert_mean(table["reward"][table["study_block"] != 2], 0.1)

@@ -107,7 +107,7 @@ class Loop:
         return Inputs(
             key=key,
             members=self.world.models,
-            learns=type(learner).update is not Learner.update or len(learner._feedback_map) > 0,
+            learns=learner._learns,
             is_fresh=learner._is_fresh(),
             memory=learner._every_array.copy(),
             settings=np.zeros((0, 0)),

@@ -1,5 +1,6 @@
 """Choosing the blocks whose choices say most about people's parameters, greedily and by nested Monte Carlo."""
 
+import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
@@ -11,6 +12,7 @@ from scipy import sparse, special, stats
 from wishful_gym.catalog.loading import one_call
 from wishful_gym.core import checks
 from wishful_gym.core.checks import Floats, Ints
+from wishful_gym.core.storage import PathLike
 from wishful_gym.fitting.bayes.posterior import values_at
 from wishful_gym.fitting.likelihood.models import Free, Model, parse_agents
 from wishful_gym.fitting.likelihood.resolving import likelihood_of
@@ -21,7 +23,8 @@ from wishful_gym.simulation.result import Estimate
 from wishful_gym.studies.people import Population, freed_by, sample_of
 from wishful_gym.studies.simulating import check_size, models_in, take
 from wishful_gym.studies.study import Study
-from wishful_gym.studies.two_stage import first_stage, positions_in
+from wishful_gym.studies.two_stage import first_stage
+from wishful_gym.trials.io import spelling
 from wishful_gym.trials.trials import Trials
 
 PEOPLE, PARTICLES = 256, 1024  # those who are simulated, and the values among which each one's posterior is spread
@@ -31,7 +34,7 @@ RANDOM_STUDIES, PEOPLE_IN_EACH = 16, 12  # for the spread that is reported
 
 @one_call()
 def design(
-    candidates: Study | Iterable[Any],
+    candidates: Study | PathLike | Iterable[Any],
     agent: str | type,
     *,
     blocks: int | Mapping[str, int],
@@ -46,25 +49,28 @@ def design(
     """Return the study of those candidates whose choices are expected to say most about an agent's parameters.
 
     Args:
-        candidates: worlds, or blocks as `Study` takes them, or a study. None is picked twice.
+        candidates: worlds, or blocks as `Study` takes them, or a study or its file. None is picked twice.
         blocks: how many to pick for each level of the labels, or a dict such as {"short": 30, "long": 6}.
         about: the parameters that matter. By default, all the free ones.
         population: {name: (mean, sd)} or {name: [values]}, or a `Fit`. Other parameters span their usual values.
         fixed, free: as in `fit`.
         show: what is given the study's `spread` as text. By default it is printed.
     """
+    candidates = Study.load(candidates) if isinstance(candidates, str | os.PathLike) else candidates
     pool = candidates if isinstance(candidates, Study) else Study(blocks=list(candidates), order="counterbalanced")
     if any(block.carry_on for block in pool.blocks):
         raise ValueError("a candidate cannot carry on, since the block before it is not known")
     names = np.array([block.level for block in pool.blocks])
     levels = {level: np.flatnonzero(names == level) for level in dict.fromkeys(names.tolist())}
     counts = (
-        {str(key): it for key, it in blocks.items()} if isinstance(blocks, Mapping) else dict.fromkeys(levels, blocks)
+        {spelling.label(key): it for key, it in blocks.items()}
+        if isinstance(blocks, Mapping)
+        else dict.fromkeys(levels, blocks)
     )
     if counts.keys() != levels.keys():
         raise ValueError(f"blocks must give a number for each of the levels {list(levels)}, not for {list(counts)}")
     for level, own in levels.items():
-        checks.whole(f"the number of {level} blocks".replace("  ", " "), counts[level], 1, len(own))
+        checks.whole(f"the number of blocks to pick from {len(own):,} candidates", counts[level], 1, len(own))
         checks.fits_in_memory(f"a search among {len(own):,} candidates", 4 * len(own) * PEOPLE * PARTICLES)
     for number in range(len(pool.blocks)):
         check_size(pool.only([number]), PEOPLE)
@@ -155,14 +161,15 @@ def _spread(
     pool: Study, model: Model, sample: Floats, best: Any, at_random: list[Ints], rng: np.random.Generator
 ) -> pd.DataFrame:
     """Return the mean posterior sds of new people, who had no part in the picking."""
-    positions = np.sort(positions_in(model, sample), axis=0)
-    model = ByQuantile(**{it.name: getattr(model, it.name) for it in fields(model)}, positions=positions)
-    prior = np.zeros(len(model.free)), np.ones(len(model.free))
+    positions = model.for_population().positions_of(dict(zip(model.free, sample.T, strict=True)), 0 * sample)
+    model = ByQuantile(
+        **{it.name: getattr(model, it.name) for it in fields(model)}, positions=np.sort(positions, axis=0)
+    )
 
     def sds(numbers: Any, people: int) -> Floats:
         drawn = model.values_at(rng.random((people, len(model.free))))
         values = np.repeat(drawn[:, None], len(numbers), axis=1)
-        found = first_stage(model, take(pool.only(numbers), model, values, rng), prior, rng)
+        found = first_stage(model, take(pool.only(numbers), model, values, rng), rng, fits=False)
         points, weights = values_at(model, found.x), found.weights[..., None]
         gaps = points - (weights * points).sum(axis=1, keepdims=True)
         return np.asarray(np.sqrt((weights * gaps**2).sum(axis=1)))

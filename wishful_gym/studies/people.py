@@ -16,6 +16,7 @@ from wishful_gym.fitting.bayes.posterior import values_at
 from wishful_gym.fitting.likelihood.models import Free, Model, ranges_in
 from wishful_gym.fitting.likelihood.ranges import INVERSE, LOG, spread_points
 from wishful_gym.fitting.result import Fit
+from wishful_gym.trials.io import spelling
 from wishful_gym.trials.trials import Trials
 
 if TYPE_CHECKING:
@@ -49,8 +50,8 @@ def sample_of(model: Model, population: Population) -> Floats:
 
 def _quantiles(model: Model, name: str, spread: Sequence[float], shares: Floats) -> Floats:
     numbers, span = checks.floats(f"the population's {name}", spread), model.free[name]
-    if numbers.ndim != 1 or len(numbers) < 2:
-        raise ValueError(f"the population's {name} must be (mean, sd), or three or more values, not {spread!r}")
+    if numbers.ndim != 1 or len(numbers) < (2 if isinstance(spread, tuple) else 3):
+        raise ValueError(f"the population's {name} must be (mean, sd), or list three or more values, not {spread!r}")
     for value in numbers if len(numbers) > 2 else numbers[:1]:
         checks.number(f"the population's {name}", value, span.low, span.opened(span.high))
     if len(numbers) > 2:
@@ -104,15 +105,19 @@ class Planting:
     def __init__(self, study: "Study", planted: Planted, covariates: Covariates) -> None:
         if not isinstance(planted, Mapping) or not all(isinstance(it, Mapping) for it in planted.values()):
             raise TypeError(f"planted must look like {{'bias': {{'length=long': (0.2, 0.3)}}}}, not {planted!r}")
-        self._labels = pd.DataFrame([block.labels for block in study.blocks])
+        self._labels = pd.DataFrame([block.labels for block in study.blocks]).apply(_as_read)
         study.check_columns([*self._labels, *covariates])
         self.groups, self._normals = pd.DataFrame(index=[0]), {}
+        self._known = {str(name): column for name, column in self._labels.items()}
         for name, given in covariates.items():
-            if isinstance(given, list | tuple) and all(isinstance(it, str) for it in given):
-                levels = checks.names(f"the groups of {name}", given, max(2, len(given)))
-                self.groups = self.groups.merge(pd.DataFrame({name: levels}), how="cross")
-            else:
+            if isinstance(given, tuple) and not all(isinstance(it, str) for it in given):
                 self._normals[name] = _mean_and_sd(f"the covariate {name}", given, least_sd=1e-9)
+                continue
+            if not isinstance(given, list | tuple) or not all(isinstance(it, str) for it in given):
+                raise ValueError(f"the covariate {name} must be (mean, sd), or list the names of groups, not {given!r}")
+            levels = checks.names(f"the groups of {name}", list(map(spelling.label, given)), max(2, len(given)))
+            self.groups = self.groups.merge(pd.DataFrame({name: given}), how="cross")
+            self._known[name] = _as_read(pd.Series(levels))
         self.effects = [self._effect(name, *it) for name, terms in planted.items() for it in terms.items()]
 
     @property
@@ -139,35 +144,39 @@ class Planting:
 
     def as_read(self, data: Trials) -> Trials:
         """Return the trials with each effect's column as numbers or as levels, as it would be read from their file."""
-        kinds: dict[str, type] = {it.column: float if it.level is None else object for it in self.effects}
-        return replace(data, covariates=data.covariates.astype(kinds))
+        read = {it.column: _as_read(data.covariates[it.column]) for it in self.effects if it.column in self._known}
+        return replace(data, covariates=data.covariates.assign(**read))
 
     def _codes(self, effect: Effect, column: "pd.Series[Any]") -> Floats:
         """A level lies 1 above the others, and the levels' mean is 0, so that an effect leaves the mean as it is."""
+        if effect.column in self._normals:
+            return np.asarray((column - self._normals[effect.column][0]) / self._normals[effect.column][1])
+        column, known = _as_read(column), self._known[effect.column]
         if effect.level is None:
-            mean, sd = self._normals.get(effect.column) or (column.mean(), column.std())
-            return np.asarray((column - mean) / sd)
-        return np.asarray((column == effect.level) - 1 / len(self._levels(effect.column)))
-
-    def _levels(self, column: str) -> dict[str, Any]:
-        values = (self._labels if column in self._labels else self.groups)[column].unique().tolist()
-        return {str(level): level for level in values}
+            return np.asarray((column - known.mean()) / known.std(ddof=0))
+        return np.asarray((column == effect.level) - 1 / known.nunique())
 
     def _effect(self, parameter: str, term: str, size: object) -> Effect:
         column, equals, level = (part.strip() for part in term.partition("="))
-        if column not in (known := [*self._labels, *self.groups, *self._normals]):
+        if column not in (known := [*self._known, *self._normals]):
             advice = "Declare a covariate as {name: (mean, sd)}, and groups as {name: [level, level]}"
             raise ValueError(f"{checks.unknown('label or covariate', column, known)}. {advice}")
-        levels = {} if column in self._normals else self._levels(column)
+        is_number = column in self._normals or self._known[column].dtype == float
+        levels = [] if is_number else self._known[column].unique().tolist()
         if len(levels) == 1:
             raise ValueError(f"{column} has one level in every block, so it can have no effect")
-        # As in a trial file, more than two different numbers are a quantity.
-        is_number = not levels or (len(levels) > 2 and not any(isinstance(it, str) for it in levels.values()))
         if is_number == bool(equals):
-            example = column if is_number else f"{column}={next(iter(levels))}"
+            example = column if is_number else f"{column}={levels[0]}"
             raise ValueError(f"write the effect of {column} as {example!r}, not as {term!r}")
-        found = None if is_number else levels[checks.one_of(f"level of {column}", level, levels)]
+        found = None if is_number else checks.one_of(f"level of {column}", spelling.label(level), levels)
         return Effect(parameter, term, column, found, *_mean_and_sd(f"the effect of {term}", size))
+
+
+def _as_read(column: "pd.Series[Any]") -> "pd.Series[Any]":
+    """As in a trial file, levels are compared as labels, and more than two different numbers are a quantity."""
+    labels = column.map({it: spelling.label(it) for it in column.unique()})
+    numbers = pd.to_numeric(labels, errors="coerce").astype(float)
+    return numbers if numbers.nunique() > 2 and numbers.notna().all() else labels
 
 
 def _mean_and_sd(name: str, given: object, least_sd: float = 0.0) -> tuple[float, float]:

@@ -1,8 +1,7 @@
 """How many people a study needs.
 
-Each simulated person goes through the first stage of the test once, and studies are drawn from pools of such people.
-A study that is drawn without replacement is a true one, so each pool gives an unbiased share, and the pools'
-differences hold all of its error.
+The first stage of the test is run once for each pool of simulated people, and the second for many studies that are
+drawn from it without replacement. The pools are independent, so their differences hold all the error of simulating.
 """
 
 import functools
@@ -32,7 +31,7 @@ from wishful_gym.output.tables import interval_columns, write_csv, write_page
 from wishful_gym.studies.people import Covariates, Planted, Planting, Population, freed_by, sample_of
 from wishful_gym.studies.simulating import check_size, models_in, take
 from wishful_gym.studies.study import Study
-from wishful_gym.studies.two_stage import first_stage, prior_on_x, second_stage
+from wishful_gym.studies.two_stage import first_stage, second_stage
 from wishful_gym.sweeps.workers import executor_for, pickled
 
 POOLS, DRAWN = 20, 500  # and the studies of each size that are drawn from each
@@ -44,7 +43,6 @@ Task = tuple[int, int | None]  # the number of a pool, and of the effect whose m
 class Job:
     study: Study
     model: Model
-    prior: tuple[Floats, Floats]
     truth: Model
     sample: Floats
     planting: Planting
@@ -59,7 +57,7 @@ class Job:
         values, people = self.planting.draw(self.truth, self.sample, self.pool_size, rng, without)
         data = take(self.study, self.truth, values, rng, people, groups)
         self.model.check_defaults(data)
-        found = first_stage(self.model, self.planting.as_read(data), self.prior, rng)
+        found = first_stage(self.model, self.planting.as_read(data), rng)
         scores, information = found.contributions()
         shares = np.empty((len(self.sizes), len(self.planting.effects)))
         for row, size in zip(shares, self.sizes, strict=True):
@@ -125,11 +123,13 @@ def power(
     pool_size = -(-sizes[-1] * checks.whole("studies", studies, POOLS, 100_000) // (POOLS * len(planting.groups)))
     check_size(study, pool_size := pool_size * len(planting.groups))
     model, true = models_in(study, calls, fixed or {}, freed_by(population, free, calls[0].kind), planting.formulas)
-    prior, sample = prior_on_x(model, sample_of(model, population)), sample_of(true, population)
+    sample = sample_of(true, population)
     alpha, seed = checks.number("alpha", alpha, 1e-6, 0.5), checks.whole("seed", seed)
-    job = Job(study, model, prior, true, sample, planting, sizes, pool_size, alpha, seed)
+    job = Job(study, model, true, sample, planting, sizes, pool_size, alpha, seed)
 
-    spreads = {name: np.asarray(it) for name, it in population.items()} if isinstance(population, Mapping) else prior
+    spreads = (
+        {name: np.asarray(it) for name, it in population.items()} if isinstance(population, Mapping) else sample[:9]
+    )
     spec: dict[str, object] = {"study": study.model_dump(), "agent": spec_of([model]), "truth": spec_of([true])}
     spec |= {"planted": planted, "population": spreads, "covariates": covariates, "participants": sizes}
     spec |= {"alpha": alpha, "studies": studies, "seed": seed}

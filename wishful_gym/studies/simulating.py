@@ -46,13 +46,16 @@ def simulate_study(
     check_size(study, checks.whole("participants", participants, 1))
     call = AgentCall("", type(agent), agent.parameters()) if isinstance(agent, Agent) else parse_agents([agent])[0]
     named = freed_by(population, free, call.kind)
-    own = {name: value for name, value in call.keywords.items() if name not in named or not isinstance(agent, Agent)}
+    if isinstance(agent, Agent):  # whose keywords are all set
+        call = call._replace(keywords={name: it for name, it in call.keywords.items() if name not in named})
+    own = {name: value for name, value in call.keywords.items() if name in named or name not in planting.formulas}
     (model,) = models_in(study, [call._replace(keywords=own)], fixed or {}, named, planting.formulas)
-    defaults = {name: it.default for name, it in model.declared.items() if name in model.effects and name not in named}
+    values_of = {name: it.default for name, it in model.declared.items()} | call.keywords
+    defaults = {name: values_of.get(name) for name in model.effects if name not in named}
     model = replace(model, free={name: span for name, span in model.free.items() if name in named | model.effects})
     sample = sample_of(model, population)
     for name, default in defaults.items():
-        sample[:, list(model.free).index(name)] = checks.number(f"the default {name}", default)
+        sample[:, list(model.free).index(name)] = checks.number(f"the agent's own {name}", default)
     values, people = planting.draw(model, sample, participants, rng)
     return take(study, model, values, rng, people, len(planting.groups))
 
@@ -130,7 +133,12 @@ def _stepped(study: "Study", model: Model, values: Floats, rng: np.random.Genera
     steps["t"], steps["starts_block"] = within % np.take(lengths, blocks), within == 0
     steps["ends_episode"] = steps["terminated"] = np.roll(steps["t"], -1) == 0
     steps["is_scored"] = steps["teaches"] = True
-    empty = Likelihood(model, study.trials(steps, np.zeros((len(steps), 0)), np.zeros(len(steps), int), blocks))
+    empty = Likelihood(
+        model,
+        study.trials(
+            steps, np.ones((len(steps), study.worlds[0].layout.shown_count)), np.zeros(len(steps), int), blocks
+        ),
+    )
     parts = []
     for person, own in enumerate(values):
         named = list(map(model.named, own))

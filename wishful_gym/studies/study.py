@@ -9,7 +9,7 @@ import gymnasium as gym
 import numpy as np
 import pandas as pd
 import tomli_w
-from pydantic import BaseModel, BeforeValidator, Field, ValidationError, field_validator
+from pydantic import BaseModel, BeforeValidator, Field, ValidationError, ValidationInfo, field_validator
 
 from wishful_gym.catalog.worlds import as_world
 from wishful_gym.compiled import is_ours
@@ -30,6 +30,7 @@ from wishful_gym.worlds.world import World, world_of
 if TYPE_CHECKING:
     from pydantic_core import ErrorDetails
 
+Address = Annotated[str, Field(pattern=r"^(https?://\S+)?$")]
 MOST_BLOCKS, MOST_EPISODES = 20_000, 100_000
 OWN_COLUMNS = [*NAMES, "is_scored", "teaches", "study_block", "response_time", "position", "finished"]
 
@@ -54,10 +55,14 @@ def _as_block(entry: object) -> object:
     return {"world": entry} if isinstance(entry, str | type | gym.Env) else entry
 
 
+def _plain(value: object) -> object:
+    return value.item() if isinstance(value, np.generic) else value
+
+
 class Block(BaseModel, extra="forbid", frozen=True, strict=True):
     world: Annotated[str, BeforeValidator(_as_call)]
-    episodes: int = Field(1, ge=1, le=MOST_EPISODES)
-    labels: dict[str, Any] = {}
+    episodes: Annotated[int, BeforeValidator(_plain)] = Field(1, ge=1, le=MOST_EPISODES)
+    labels: dict[str, Annotated[Any, BeforeValidator(_plain)]] = {}
     carry_on: bool = False
 
     @field_validator("labels")
@@ -70,7 +75,20 @@ class Block(BaseModel, extra="forbid", frozen=True, strict=True):
 
     @property
     def level(self) -> str:
-        return "/".join(str(level) for _, level in sorted(self.labels.items()))
+        return "/".join(spelling.label(level) for _, level in sorted(self.labels.items()))
+
+
+class Question(BaseModel, extra="forbid", frozen=True, strict=True):
+    text: str
+    choices: list[str] = Field(min_length=2)
+    answer: str
+
+    @field_validator("answer")
+    @classmethod
+    def _check_answer(cls, answer: str, info: ValidationInfo) -> str:
+        if info.data.get("choices", [answer]).count(answer) != 1:
+            raise ValueError("must be the text of exactly one of the choices")
+        return answer
 
 
 class Study(BaseModel, extra="forbid", frozen=True):
@@ -79,12 +97,27 @@ class Study(BaseModel, extra="forbid", frozen=True):
     Args:
         blocks: each is a world, or a dict with a `world`, and perhaps `episodes`, `labels` and `carry_on`.
         order: "fixed", "shuffled" or "counterbalanced".
+        keys: those for serving it, such as `consent`, `questions` and `completion_code`.
     """
 
     format_version: Literal[1] = 1
     title: str = ""
     order: Literal["fixed", "shuffled", "counterbalanced"] = "fixed"
     blocks: list[Annotated[Block, BeforeValidator(_as_block)]] = Field(min_length=1, max_length=MOST_BLOCKS)
+
+    consent: str = "Your choices, and how long they take, will be recorded for research. You may stop at any time."
+    instructions: str = ""
+    questions: list[Question] = Field([], max_length=100)
+    id_parameter: str = "PROLIFIC_PID"
+    completion_code: str = ""
+    completion_url: Address = ""
+    other_code: str = ""
+    other_url: Address = ""
+    bonus_per_reward: float = Field(0.0, ge=0, le=1e6)
+    most_bonus: float = Field(1e6, ge=0, le=1e6)
+    currency: str = ""
+    pause: float = Field(1.0, ge=0, le=60)
+    most_participants: int = Field(1000, ge=1, le=1_000_000)
 
     def __init__(self, /, **keys: Any) -> None:
         try:
@@ -124,6 +157,8 @@ class Study(BaseModel, extra="forbid", frozen=True):
         """
         from wishful_gym.studies.simulating import simulate_study
 
+        for name in people:
+            checks.one_of("keyword", name, ["population", "planted", "covariates", "fixed", "free"])
         return self.table(simulate_study(self, agent, participants, seed, **people))
 
     @functools.cached_property
@@ -140,12 +175,28 @@ class Study(BaseModel, extra="forbid", frozen=True):
         return envs
 
     @property
+    def levels(self) -> list[str]:
+        """Those that are counterbalanced."""
+        return list(dict.fromkeys(block.level for block in self.blocks if not block.carry_on))
+
+    @functools.cached_property
+    def common_world(self) -> World:
+        return in_common(self.worlds)
+
+    def bonus(self, total: float) -> float:
+        return round(min(max(total * self.bonus_per_reward, 0.0), self.most_bonus), 2)
+
+    @functools.cached_property
     def worlds(self) -> list[World]:
         """The world of each block."""
         return [world_of(self.envs[block.world]) for block in self.blocks]
 
     def only(self, numbers: Any) -> Self:
-        return self.model_copy(update={"blocks": [self.blocks[number] for number in numbers]})
+        keys: dict[str, Any] = {name: getattr(self, name) for name in type(self).model_fields}
+        keys["blocks"] = [self.blocks[number] for number in numbers]
+        part = self.model_construct(**keys)
+        vars(part)["envs"] = self.envs
+        return part
 
     def check_columns(self, names: list[str]) -> None:
         """Refuse names that could not stand beside each other in the study's trial file."""
@@ -162,7 +213,7 @@ class Study(BaseModel, extra="forbid", frozen=True):
         if self.order != "fixed":
             runs = [runs[place] for place in rng.permutation(len(runs))]
         if self.order == "counterbalanced":
-            levels = list(dict.fromkeys(self.blocks[number].level for number in firsts))
+            levels = self.levels
             runs.sort(key=lambda run: (levels.index(self.blocks[run[0]].level) - participant) % len(levels))
         return list(itertools.chain(*runs))
 
@@ -172,7 +223,7 @@ class Study(BaseModel, extra="forbid", frozen=True):
         steps["world"] = numbers[blocks]
         steps["starts_block"] &= ~np.array([block.carry_on for block in self.blocks])[blocks]
         labels = pd.DataFrame([{"study_block": it + 1} | block.labels for it, block in enumerate(self.blocks)])
-        data = Trials.from_steps(in_common(self.worlds), [(steps, shown, subjects)], [self.envs[it] for it in calls])
+        data = Trials.from_steps(self.common_world, [(steps, shown, subjects)], [self.envs[it] for it in calls])
         return replace(data, covariates=labels.iloc[blocks].reset_index(drop=True))
 
     def table(self, data: Trials) -> pd.DataFrame:
@@ -211,9 +262,17 @@ def _in_words(error: "ErrorDetails") -> str:
     for part in error["loc"]:
         words.append(f"{words.pop().removesuffix('s')} {part + 1}" if isinstance(part, int) else part)
     if error["type"] == "extra_forbidden":
-        kind: Any = {"blocks": Block}.get(str(error["loc"][0]), Study) if len(words) > 1 else Study
+        kind: Any = (
+            {"blocks": Block, "questions": Question}.get(str(error["loc"][0]), Study) if len(words) > 1 else Study
+        )
+        if kind is not Study and words[-1] in Study.model_fields:
+            return f"{words[0]}: {words[-1]} is a key of the whole study, so move it above the first [[...]]"
         return ": ".join([*words[:-1], checks.unknown("key", words[-1], kind.model_fields)])
     if error["type"] == "missing":
         return f"{', '.join(words)} is missing"
+    if error["type"] == "list_type" and len(words) == 1:
+        return f"{words[0]} must be a list: in a file, begin each with [[{words[0]}]]"
+    if error["type"] == "string_pattern_mismatch":
+        return f"{words[0]}: must start with https://"
     problem = error["msg"].replace("Input should", "must").removeprefix("Value error, ")
     return f"{', '.join(words)}: {problem}, not {short(repr(error['input']))}"

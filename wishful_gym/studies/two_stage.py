@@ -1,9 +1,9 @@
-"""A quick test of effects: each person's posterior under one fixed prior, and then a regression across people.
+"""A quick test of effects: each person's posterior in a population without them, and a regression across people.
 
-Posterior means shrink towards the prior, and more so where choices say less, which a paired test would take for an
-effect. So the second stage is one Newton step on the population's means, from the prior's, in which each person
-weighs as much as their choices inform. Its standard errors are the jackknife's. Where people are measured exactly,
-it is the paired t-test.
+Posterior means shrink towards the population's, and more so where choices say less, which a paired test would take for
+an effect. So the population is fitted to the choices, and the regression is a Newton step on all its means, in which
+each person weighs as much as their choices inform. That makes it a score test, with the jackknife's standard errors.
+Where people are measured exactly, it is the paired t-test.
 """
 
 from collections.abc import Mapping
@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import special, stats
+from scipy import stats
 from threadpoolctl import threadpool_limits
 
 from wishful_gym.catalog.loading import one_call
@@ -26,13 +26,12 @@ from wishful_gym.fitting.bayes.posterior import values_at
 from wishful_gym.fitting.likelihood.formulas import columns_in
 from wishful_gym.fitting.likelihood.models import Free, Model, effects_for, models_for, parse_agents
 from wishful_gym.fitting.likelihood.resolving import likelihood_of, trials_for
-from wishful_gym.studies.people import Population, freed_by, sample_of
 from wishful_gym.trials.io.description import described
 from wishful_gym.trials.io.sheet import Source
 from wishful_gym.trials.reading.worlds import Worlds
 from wishful_gym.trials.trials import Trials
 
-LEAST_SD = 0.1  # of the prior on x, so that a parameter that is thought to be the same for all can still differ
+LEAST_SD = 0.1  # of the population on x; below it, sampling error would swamp what a person says about the mean
 REAL_EFFORT = 16  # times the points that a simulated person gets, so that the seed does not decide a real verdict
 
 
@@ -62,38 +61,27 @@ class Posteriors(NamedTuple):
         return int((owners == owners[np.abs(contrast).argmax()]).sum())
 
 
-def positions_in(model: Model, sample: Floats) -> Floats:
-    return model.for_population().positions_of(dict(zip(model.free, sample.T, strict=True)), np.full(sample.shape, 0.5))
-
-
-def prior_on_x(model: Model, sample: Floats) -> tuple[Floats, Floats]:
-    """Return the means and the sds of the normal that is nearest to these people."""
-    x = special.ndtri(positions_in(model, sample)).clip(-4, 4)
-    return x.mean(axis=0), x.std(axis=0).clip(LEAST_SD)
-
-
-def first_stage(
-    model: Model, data: Trials, prior: tuple[Floats, Floats], rng: np.random.Generator, effort: int = 1
-) -> Posteriors:
-    """An effect within people has the prior mean 0, and its parameter's sd."""
+def first_stage(model: Model, data: Trials, rng: np.random.Generator, effort: int = 1, fits: bool = True) -> Posteriors:
+    """Unless it `fits` the population, x is a standard normal."""
     evidence = Evidence(likelihood_of(model, data), Settings(), design := Design(model, data))
     hierarchical.check_effects(evidence)
-    (population,), (means, sds) = evidence.populations, prior
-    beta, sigma = np.pad(means, (0, len(design.fixed) - len(means))), sds[[it.axis for it in design.coefficients]]
-    hierarchy = population.hierarchy({})
-    normal = Normal(hierarchy, np.concatenate([beta, sigma]))
+    hierarchy = evidence.populations[0].hierarchy({})
+    limits = np.zeros((2, len(hierarchy.owners)))
+    if fits:
+        limits[:, : design.plain], limits[:, hierarchy.sigmas] = [[-np.inf], [np.inf]], [[np.log(LEAST_SD)], [np.inf]]
     with threadpool_limits(1, "blas"):
-        return Posteriors(design, hierarchy, normal, *marginal.of_each_person(population, normal, effort, rng))
+        found = marginal.of_each_person(evidence.populations[0], hierarchy, limits, effort, rng)
+    return Posteriors(design, hierarchy, *found)
 
 
 def second_stage(scores: Floats, information: Floats) -> tuple[Floats, Floats]:
-    """Return the fixed effects' step and its covariance. Any axes before that of the people are separate studies."""
-    people, size = scores.shape[-2:]
+    """Return the step of the fixed effects, and its covariance."""
+    people, size = scores.shape
     # The identity stands for the priors of a hierarchical fit, and steadies what the choices say nothing about.
-    score, total = scores.sum(axis=-2, keepdims=True), information.sum(axis=-3, keepdims=True) + np.eye(size)
+    score, total = scores.sum(axis=0), information.sum(axis=0) + np.eye(size)
     without_each = np.linalg.solve(total - information, (score - scores)[..., None])[..., 0]
-    gaps = without_each - without_each.mean(axis=-2, keepdims=True)
-    return np.linalg.solve(total, score[..., None])[..., 0, :, 0], gaps.mT @ gaps * (people - 1) / people
+    gaps = without_each - without_each.mean(axis=0)
+    return np.linalg.solve(total, score), gaps.T @ gaps * (people - 1) / people
 
 
 def two_stage_test(
@@ -101,7 +89,6 @@ def two_stage_test(
     agent: str | type,
     *,
     effects: Mapping[str, str],
-    population: Population = None,
     people: Source | None = None,
     fixed: Mapping[str, Any] | None = None,
     free: Free = (),
@@ -112,8 +99,8 @@ def two_stage_test(
 ) -> pd.DataFrame:
     """Test effects on parameters in seconds, as `power` does. Return a row for each, with its two-sided `p_value`.
 
-    `population` is the prior, so give the one that `power` was given. The other arguments are those of `fit`.
-    As there, `estimate` and its 95% interval are on the scale of x, and `change` is in the parameter's own units.
+    The arguments are those of `fit`. As there, `estimate` and its 95% interval are on the scale of x, and `change` is
+    in the parameter's own units.
     """
     with one_call():
         parsed = parse_agents([agent])
@@ -121,10 +108,10 @@ def two_stage_test(
         data = trials_for(parsed, trials, described(task, description), env, columns_in(*formulas), people)
     if data.groups or not formulas[0]:
         raise ValueError("name what to test in `effects`, as in {'bias': 'length'}, and not in `group`")
-    (model,) = models_for(parsed, fixed or {}, freed_by(population, free, parsed[0].kind), data, formulas)
+    (model,) = models_for(parsed, fixed or {}, free, data, formulas)
     model.check_defaults(data)
     rng = np.random.default_rng(checks.whole("seed", seed))
-    found = first_stage(model, data, prior_on_x(model, sample_of(model, population)), rng, REAL_EFFORT)
+    found = first_stage(model, data, rng, REAL_EFFORT)
     step, covariance = second_stage(*found.contributions())
     beta, rows = found.prior.theta[: len(step)] + step, []
     for name, title, places, signs in found.design.contrasts(model.effects):

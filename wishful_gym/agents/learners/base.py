@@ -110,6 +110,10 @@ class Learner(Agent):
         return False
 
     @property
+    def _learns(self) -> bool:
+        return type(self).update is not Learner.update or len(self._feedback_map) > 0
+
+    @property
     def _needs_next_state(self) -> bool:
         """Whether `fit` should refuse trials that do not say where each choice led."""
         return False

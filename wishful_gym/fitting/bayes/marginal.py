@@ -7,7 +7,7 @@ The model and its priors are those of the sampler. Points have the axes (people,
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import optimize, special, stats
@@ -101,21 +101,25 @@ def integrate(
 
 
 def of_each_person(
-    population: Population, normal: Normal, effort: int, rng: np.random.Generator
-) -> tuple[Floats, Floats]:
-    """Return points and their weights for each person's posterior, in a population that is known."""
-    people, size = len(population.people), len(normal.sds)
-    centres, covariances = normal.means[:, 0], np.tile(np.diag(normal.sds**2), (people, 1, 1))
-    count = effort * 2 ** math.ceil(math.log2(POINTS * size / 2))
+    population: Population, hierarchy: Hierarchy, limits: Floats, effort: int, rng: np.random.Generator
+) -> tuple[Normal, Floats, Floats]:
+    """Return the most probable population, and points with weights for each person's posterior in it.
+
+    This is rougher and quicker than `integrate`. `limits` has the least and the greatest theta.
+    """
+    people, size, theta = len(population.people), hierarchy.size, np.zeros(limits.shape[1]).clip(*limits)
+    centres, covariances = np.zeros((people, size)), np.tile(np.eye(size), (people, 1, 1))
+    count = effort * 2 ** math.ceil(math.log2(POINTS * max(size, 2) / 2))
     checks.fits_in_memory(f"an integral over {people:,} participants", 64 * people * 2 * count * size)
     for _ in range(MOST_ROUNDS):
-        points = _propose(population, count, normal, centres, covariances, rng)
-        centres, spreads = _moments(points.x, weights := points.given(normal)[1])
+        points = _propose(population, count, _normal(hierarchy, theta), centres, covariances, rng)
+        theta, gain = _climb(points, theta, hierarchy, limits)
+        centres, spreads = _moments(points.x, weights := points.given(_normal(hierarchy, theta))[1])
         covariances = 0.9 * spreads + 0.1 * covariances
-        if np.quantile(1 / np.square(weights).sum(axis=1), 0.1) > count / 8:
+        if gain < SETTLED + people / count / 2 and np.quantile(1 / np.square(weights).sum(axis=1), 0.1) > count / 8:
             break
-    points = _propose(population, 2 * count, normal, centres, covariances, rng)
-    return points.x, points.given(normal)[1]
+    points = _propose(population, 2 * count, normal := _normal(hierarchy, theta), centres, covariances, rng)
+    return normal, points.x, points.given(normal)[1]
 
 
 def _unlogged(hierarchy: Hierarchy, theta: Floats) -> Floats:
@@ -158,7 +162,9 @@ def _moments(x: Floats, weights: Floats) -> tuple[Floats, Floats]:
     return centres, (weights * (x - centres[:, None])).swapaxes(1, 2) @ (x - centres[:, None])
 
 
-def _climb(points: Points, start: Floats, hierarchy: Hierarchy) -> tuple[Floats, float]:
+def _climb(
+    points: Points, start: Floats, hierarchy: Hierarchy, limits: Any = (-np.inf, np.inf)
+) -> tuple[Floats, float]:
     """Return the most probable population among those that the points cover, and what it gains over the start."""
 
     def loss_and_gradient(theta: Floats) -> tuple[float, Floats]:
@@ -173,7 +179,7 @@ def _climb(points: Points, start: Floats, hierarchy: Hierarchy) -> tuple[Floats,
     _, log_sigma, tilts = hierarchy.split(start)
     of_beta = 1.5 * hierarchy.owned @ np.exp(log_sigma) / np.abs(hierarchy.between).max(axis=0)
     reach = np.concatenate([of_beta, np.full(len(log_sigma), math.log(2)), np.hypot(1, tilts) / 2])
-    bounds = list(zip(start - reach, start + reach, strict=True))
+    bounds = np.clip([start - reach, start + reach], *limits).T
     found = optimize.minimize(loss_and_gradient, start, jac=True, bounds=bounds, options={"gtol": 0.05})
     return found.x, loss_and_gradient(start)[0] - found.fun
 

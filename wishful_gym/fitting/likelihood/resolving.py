@@ -21,7 +21,7 @@ from wishful_gym.core.storage import PathLike
 from wishful_gym.fitting.likelihood.learners import CompiledLikelihood
 from wishful_gym.fitting.likelihood.models import Free, Model, models_for, parse_agents, shown_to
 from wishful_gym.fitting.likelihood.policies import PolicyLikelihood
-from wishful_gym.fitting.likelihood.stepwise import Likelihood, StepwiseAgent, learns
+from wishful_gym.fitting.likelihood.stepwise import Likelihood, StepwiseAgent
 from wishful_gym.simulation.exact import can_be_scored_exactly
 from wishful_gym.simulation.result import Result
 from wishful_gym.trials.io.description import END_OF_EPISODE, Description, described
@@ -134,7 +134,8 @@ def trials_for(
 def likelihood_of(model: Model, data: Trials) -> Likelihood:
     """Return the likelihood, or refuse a model that has none for these trials."""
     example = model.build(data.first_env(), model.middle)
-    if isinstance(example, Learner) and learns(example) and not data.has("reward") and "reward" not in data.declared:
+    learns = issubclass(model.kind, Learner) and model.kind.update is not Learner.update
+    if learns and not data.has("reward") and "reward" not in data.declared:
         raise ValueError(f"{model.label} learns, and no column holds rewards: give --reward COLUMN, or --reward none")
     if getattr(example, "_needs_next_state", False) and not data.has_next_states:
         raise ValueError(f"{model.label} needs a column `next_state`: without one, each trial stands alone")

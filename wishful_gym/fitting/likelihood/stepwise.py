@@ -105,7 +105,7 @@ def log_likelihoods(probabilities: Floats, choices: np.ndarray, floor: float = 0
 
 def learns(agent: Any) -> bool:
     if isinstance(agent, Learner) and not agent._overrides("step"):
-        return type(agent).update is not Learner.update
+        return agent._learns
     return hasattr(agent, "step") and not can_be_scored_exactly(agent)
 
 
