@@ -15,6 +15,7 @@ from wishful_gym.core.declared import Declared, View, raise_invalid
 from wishful_gym.mdp.model import MDP
 from wishful_gym.worlds.layout import Layout, Shapes, encode
 from wishful_gym.worlds.pictures import Bead, Curves, Past, Timeline, in_blocks
+from wishful_gym.worlds.screens import Screen, default_screen
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -133,6 +134,14 @@ class Task(Declared):
             legend={"filled": "rewarded", "hollow": "not rewarded"} | ({} if is_bandit else {"now": "now"}),
             captions=[f"{declared[name].name or name}: {self._caption(name)}" for name in shown],
         )
+
+    def instructions(self) -> str:
+        """Return what a person is told of the rules. Blank lines part its paragraphs."""
+        return "You will make a series of choices, which can win or lose points. Try to end with as many as you can."
+
+    def screen(self, past: Past) -> Screen:
+        """Describe what a person sees now. By default that is the observation and the feedback, and no state's name."""
+        return default_screen(self, past)
 
     def _caption(self, name: str) -> str:
         numbers = getattr(self, name).ravel()

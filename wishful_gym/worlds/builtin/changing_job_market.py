@@ -10,9 +10,19 @@ from wishful_gym.compiled.streams import from_logs, log_gamma_draw
 from wishful_gym.core.checks import MAX_STEPS, Floats
 from wishful_gym.core.fields import constant, feature, metric, option, parameter, table
 from wishful_gym.mdp.model import MDP, Start
-from wishful_gym.worlds.builtin.job_market import KEEP, PAY, career_timeline, job_markets, job_names, quitting
+from wishful_gym.worlds.builtin.job_market import (
+    CAREER,
+    KEEP,
+    PAY,
+    career_screen,
+    career_timeline,
+    job_markets,
+    job_names,
+    quitting,
+)
 from wishful_gym.worlds.builtin.sampled_job_market import MEAN_SALARY, SALARY_DISTRIBUTIONS, sample_job_markets
 from wishful_gym.worlds.pictures import Curves, Past, Timeline
+from wishful_gym.worlds.screens import Screen, dollars, letter, points
 from wishful_gym.worlds.task import Task
 
 if TYPE_CHECKING:
@@ -121,6 +131,18 @@ class ChangingJobMarket(Task):
     def draw(self, past: Past) -> Timeline:
         heading = f"Year {past.length} of {self.steps}   Return {past.total:,.6g}"
         return career_timeline(self, past, heading, [f"{salary:,.6g}"[:9] for salary in self.salaries.round(3)])
+
+    def instructions(self) -> str:
+        layoffs = " Even a job that you keep may be lost." * bool(self.layoff)
+        hidden = " The chances are hidden. They depend on the job that you leave, and are new in each career."
+        return CAREER + hidden + layoffs
+
+    def screen(self, past: Past) -> Screen:
+        scale, in_words = (1, dollars) if self.reward_unit == "dollars" else (100, points)
+        jobs = [(f"job {letter(job)}", round(scale * pay, 1)) for job, pay in enumerate(self.salaries.tolist())]
+        return career_screen(
+            self, past, jobs, [None, None], in_words, f"Total: {in_words(round(scale * past.total, 1))}"
+        )
 
 
 def drawn_from(probabilities: Floats, chance: float) -> int:

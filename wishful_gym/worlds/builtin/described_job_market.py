@@ -13,8 +13,18 @@ from wishful_gym.core.checks import MAX_STEPS, Floats
 from wishful_gym.core.fields import constant, feature, parameter, table
 from wishful_gym.mdp.model import MDP
 from wishful_gym.worlds.builtin.changing_job_market import ORACLE_CHANCES, drawn_from
-from wishful_gym.worlds.builtin.job_market import KEEP, PAY, career_timeline, job_markets, quitting, tilt_odds
+from wishful_gym.worlds.builtin.job_market import (
+    CAREER,
+    KEEP,
+    PAY,
+    career_screen,
+    career_timeline,
+    job_markets,
+    quitting,
+    tilt_odds,
+)
 from wishful_gym.worlds.pictures import Curves, Past, Timeline
+from wishful_gym.worlds.screens import Screen, letter, points
 from wishful_gym.worlds.task import Task
 
 if TYPE_CHECKING:
@@ -130,6 +140,16 @@ class DescribedJobMarket(Task):
         jobs = list(map("pays {:.2f}, odds {:.0%}".format, self.shown_salaries, self.shown_odds))
         rule = "Quitting pays half of this year's salary, and draws your next job by the odds."
         return replace(career_timeline(self, past, heading, jobs), captions=[rule])
+
+    def instructions(self) -> str:
+        return CAREER + " You are shown the chance of each job, which is the same whichever one you leave."
+
+    def screen(self, past: Past) -> Screen:
+        """The top salary is 100 points."""
+        jobs = [(f"job {letter(job)}", round(100 * pay, 1)) for job, pay in enumerate(self.shown_salaries.tolist())]
+        return career_screen(
+            self, past, jobs, [None, self.shown_odds], points, f"Total: {points(round(100 * past.total, 1))}"
+        )
 
 
 def exponential(rng: Stream) -> float:

@@ -1,5 +1,6 @@
 """Choices between described lotteries, by default the mixed gambles of Tom, Fox, Trepel & Poldrack (2007)."""
 
+from collections import Counter
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -11,6 +12,7 @@ from wishful_gym.core import checks
 from wishful_gym.core.checks import Floats
 from wishful_gym.core.fields import constant, feature, option, parameter
 from wishful_gym.worlds.pictures import Curves, Past, Timeline
+from wishful_gym.worlds.screens import Option, Screen, dollars, points, won
 from wishful_gym.worlds.task import Task
 
 if TYPE_CHECKING:
@@ -99,3 +101,21 @@ class Gambles(Task):
         high, low, chance = self.high[action], self.low[action], self.chance[action]
         lottery = f"{high:.4g} with chance {chance:.3g}, or else {low:.4g}"
         return f"{self.action_label(action)}: {f'a sure {high:.4g}' if chance == 1 else lottery}"
+
+    def instructions(self) -> str:
+        return "Each time, choose the offer that you prefer. Its chances are shown, and it is played out at once."
+
+    def screen(self, past: Past) -> Screen:
+        in_words, options = dollars if self.reward_unit == "dollars" else points, []
+        for action in range(self.actions):
+            odds = Counter[str]()
+            for prize, chance in (
+                (self.high[action], self.chance[action]),
+                (self.low[action], 1 - self.chance[action]),
+            ):
+                odds[f"{'Win' if prize > 0 else 'Lose'} {in_words(abs(prize))}" if prize else "Nothing"] += chance
+            options.append(Option(action, "Gamble" if len(+odds) > 1 else "For sure", odds=list((+odds).items())))
+        reward = past.latest[-1].reward if past.latest else 0
+        return Screen(
+            "Which do you prefer?", options, won(reward, in_words(abs(reward))), f"Total: {in_words(past.total)}"
+        )

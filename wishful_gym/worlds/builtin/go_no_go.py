@@ -8,6 +8,7 @@ from wishful_gym.core.checks import MAX_STEPS, Floats
 from wishful_gym.core.fields import feedback, parameter, table
 from wishful_gym.mdp.model import MDP
 from wishful_gym.worlds.pictures import Bead, Curves, Past, Timeline
+from wishful_gym.worlds.screens import Option, Screen
 from wishful_gym.worlds.table import TableTask
 
 if TYPE_CHECKING:
@@ -20,6 +21,7 @@ CUES = {  # the right action, and whether there is something to win
     "no-go to win": (NO_GO, True),
     "no-go to avoid": (NO_GO, False),
 }
+SECONDS_TO_GO = 1.5
 LETTERS = ("cue A", "cue B", "cue C", "cue D")
 
 
@@ -99,3 +101,18 @@ class GoNoGo(TableTask):
         beads = [Bead(step.state, "filled" if step.action == GO else "hollow") for step in past.latest]
         legend = {"filled": "went", "hollow": "held back", "now": "the cue now"}
         return replace(super().draw(past), label=LETTERS.__getitem__, beads=beads, legend=legend)
+
+    def instructions(self) -> str:
+        return (
+            "You will see one of four symbols at a time. Press the button quickly, or hold back and wait.\n\nWith some"
+            " you can win points, and with others lose them. For each, one response is usually better. Learn which."
+        )
+
+    def screen(self, past: Past) -> Screen:
+        options = [Option(NO_GO, "No-go", after=SECONDS_TO_GO), Option(GO, "Go")]
+        return replace(
+            super().screen(past),
+            heading="Press, or hold back",
+            options=options,
+            facts=[f"Cue {LETTERS[past.state][-1]}"],
+        )

@@ -9,6 +9,7 @@ from wishful_gym.core import checks
 from wishful_gym.core.fields import option, parameter
 from wishful_gym.mdp.lotteries import Lotteries, lottery_mdp
 from wishful_gym.worlds.pictures import Curves, Past, Timeline, in_blocks
+from wishful_gym.worlds.screens import Screen, as_cards, dollars, won
 from wishful_gym.worlds.table import TableTask
 
 if TYPE_CHECKING:
@@ -65,3 +66,15 @@ class IowaGambling(TableTask):
 
     def draw(self, past: Past) -> Timeline:
         return replace(super().draw(past), legend={"filled": "a net gain", "hollow": "no gain, or a loss"})
+
+    def instructions(self) -> str:
+        return (
+            "Draw cards from the decks, one at a time. A card can win money or lose it.\n\n"
+            "Some decks are better than others. You may switch whenever you like. Try to win as much as you can."
+        )
+
+    def screen(self, past: Past) -> Screen:
+        unit = 100 if self.reward_unit == "hundreds" else 1
+        net = unit * past.latest[-1].reward if past.latest else 0
+        screen = as_cards(super().screen(past), "Deck")
+        return replace(screen, outcome=won(net, dollars(abs(net))), total=f"Total: {dollars(unit * past.total)}")

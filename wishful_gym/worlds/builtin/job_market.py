@@ -1,9 +1,9 @@
 """The job market of Neumann, Rafferty & Griffiths (2014)."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,6 +14,7 @@ from wishful_gym.core.checks import Floats
 from wishful_gym.mdp.model import MDP, Start, check_salaries
 from wishful_gym.mdp.outcomes import Outcomes
 from wishful_gym.worlds.pictures import Bead, Curves, Past, Timeline, in_blocks
+from wishful_gym.worlds.screens import Option, Screen, dollars
 from wishful_gym.worlds.table import TableTask
 from wishful_gym.worlds.task import Task
 
@@ -24,6 +25,11 @@ KEEP, QUIT = 0, 1
 PAY = np.array([1.0, 0.5])  # of a year's salary, for keeping and for quitting
 JOBS = ("unemployed", "waiter", "police officer", "banker", "movie star")
 SALARIES = (0, 30_000, 50_000, 150_000, 1_000_000)
+CAREER = """You will live through a career, year by year. Try to earn as much as you can before it ends.
+
+Each year you keep your job or quit it. If you keep it, you earn its full salary.
+
+If you quit, you earn only half of that year's salary, and your next job is drawn at random."""
 
 # Figure 1(a) of the paper: the chance of each next job (column) on quitting a job (row).
 QUIT_MATRIX = (
@@ -137,6 +143,14 @@ class Career(TableTask):
         timeline = career_timeline(self, past, heading, [f"${salary:,.0f}" for salary in salaries])
         return replace(timeline, units={"dollars": salaries.max() if self.reward_unit == "top_salary" else 1})
 
+    def instructions(self) -> str:
+        return CAREER + " You are shown the chance of each."
+
+    def screen(self, past: Past) -> Screen:
+        jobs = list(zip(self.state_names, np.asarray(self.salaries).tolist(), strict=True))
+        total = f"This career: {dollars(past.metrics.get('earned', 0))}"
+        return career_screen(self, past, jobs, self.mdp.transitions[past.state], dollars, total)
+
 
 def quitting(task: Task, steps: "pd.DataFrame") -> Curves:
     """Quitting by job and year, in the most common jobs."""
@@ -155,6 +169,31 @@ def career_timeline(task: Task, past: Past, heading: str, salaries: list[str]) -
         steps=task.steps,
         legend={"filled": "kept the job", "hollow": "quit", "now": "now"},
     )
+
+
+def career_screen(
+    task: Task, past: Past, jobs: list[tuple[str, float]], odds: Any, in_words: Callable[[float], str], total: str
+) -> Screen:
+    """`jobs` has each one's name and salary. `odds` has the chance of each after each action, where people know it."""
+    (name, salary), options, outcome = jobs[past.state], [], ""
+    labels = [f"{it[:1].upper()}{it[1:]}: {in_words(pay)}" for it, pay in jobs]
+    for action, verb in ((KEEP, "Keep"), (QUIT, "Quit")):
+        details, chances = [f"{in_words(PAY[action] * salary)} this year"], odds[action]
+        if action == QUIT:
+            details = [f"Half pay: {details[0]}", "Next year, one of these:", *labels[::-1] * (chances is None)]
+        elif getattr(task, "layoff", 0):
+            details = [f"Full pay: {details[0]}", "You may be laid off"]
+        else:
+            details, chances = [f"Full pay: {details[0]}", "Next year, the same job"], None
+        shown = [] if chances is None else [it for it in zip(labels, chances.tolist(), strict=True) if it[1]]
+        options.append(Option(action, verb, details, shown[::-1]))
+    if past.latest:
+        before, action, _ = past.latest[-1]
+        outcome = f"You earned {in_words(PAY[action] * jobs[before][1])}"
+        if past.length < task.steps and (action == QUIT or before != past.state):
+            outcome += f". Your next job pays {in_words(salary)}"
+    heading = f"Year {min(past.length + 1, task.steps)} of {task.steps}"
+    return Screen(heading, options, outcome, total, [f"Now: {name}, at {in_words(salary)} a year"])
 
 
 class JobMarket(Career):

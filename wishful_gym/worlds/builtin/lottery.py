@@ -3,6 +3,8 @@
 from wishful_gym.core.checks import MAX_STEPS
 from wishful_gym.core.fields import parameter
 from wishful_gym.mdp.lotteries import Lotteries, lottery_mdp
+from wishful_gym.worlds.pictures import Past
+from wishful_gym.worlds.screens import Screen, as_cards
 from wishful_gym.worlds.table import TableTask
 
 ALLAIS = (((300, 1 / 3), (0, 2 / 3)), ((100, 1),))  # the pair in Belavkin (2005): a gamble, and a sure thing
@@ -30,3 +32,9 @@ class Lottery(TableTask):
 
     def prepare(self) -> None:
         self.follow(lottery_mdp(self.lotteries, self.steps), clocked=False)
+
+    def instructions(self) -> str:
+        return "Each lottery pays points by its own odds, which you can learn by trying it. Win as many as you can."
+
+    def screen(self, past: Past) -> Screen:
+        return as_cards(super().screen(past), "Lottery")

@@ -12,6 +12,7 @@ from wishful_gym.core import checks
 from wishful_gym.core.checks import Floats
 from wishful_gym.core.fields import constant, feature, feedback, parameter, table
 from wishful_gym.worlds.pictures import Curves, Past, Timeline, in_blocks
+from wishful_gym.worlds.screens import Screen, as_cards
 from wishful_gym.worlds.task import Task
 
 if TYPE_CHECKING:
@@ -104,3 +105,15 @@ class PairedBandit(Task):
         legend = {"filled": "paid", "hollow": "did not pay", "prize": "on offer"}
         captions = [f"Last trial: {', '.join(shown) or 'nothing was shown'}"]
         return replace(super().draw(past), prizes=offered, legend=legend, captions=captions)
+
+    def instructions(self) -> str:
+        return (
+            "Each card has its own hidden chance of winning a point. Two are on offer at a time. Find the better ones."
+        )
+
+    def screen(self, past: Past) -> Screen:
+        screen = as_cards(super().screen(past), "Card")
+        if not (self.full_feedback and past.latest):
+            return screen
+        other = "a point" if np.nansum(self.paid) > past.latest[-1].reward else "nothing"
+        return replace(screen, outcome=f"{screen.outcome}. The other card would have won {other}")

@@ -10,6 +10,7 @@ from wishful_gym.compiled import Stream
 from wishful_gym.core.checks import MAX_STEPS, Floats
 from wishful_gym.core.fields import option, parameter, table
 from wishful_gym.worlds.pictures import Bead, Curves, Past, Timeline, in_blocks
+from wishful_gym.worlds.screens import Screen, as_cards
 from wishful_gym.worlds.task import Task
 
 if TYPE_CHECKING:
@@ -93,3 +94,9 @@ class RestlessBandit(Task):
         recent = ",  ".join(f"{reward:g} (arm {arm})" for arm, reward in sorted(latest.items())[:8])
         legend = {"filled": f"paid over {self.centre / self.unit:g}", "hollow": "paid less"}
         return replace(super().draw(past), beads=beads, legend=legend, captions=[f"Recent payoffs: {recent or 'none'}"])
+
+    def instructions(self) -> str:
+        return "Win as many points as you can. What each machine pays on average drifts, so the best one changes."
+
+    def screen(self, past: Past) -> Screen:
+        return as_cards(super().screen(past), "Machine")

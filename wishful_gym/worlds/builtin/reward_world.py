@@ -16,6 +16,7 @@ from wishful_gym.core.fields import constant, metric, option, parameter, table
 from wishful_gym.mdp.model import MDP
 from wishful_gym.mdp.outcomes import from_lists
 from wishful_gym.worlds.pictures import Bead, Past, Timeline
+from wishful_gym.worlds.screens import Option, Screen
 from wishful_gym.worlds.task import Task
 
 STAY, LEFT, RIGHT = 0, 1, 2
@@ -143,6 +144,22 @@ class RewardWorld(Task):
             legend={"filled": "collected", "hollow": "found nothing", "now": "now", "prize": "reward lying"},
             prizes=np.flatnonzero(self.lying).tolist(),
             shows_secrets=not self.shows_rewards,
+        )
+
+    def instructions(self) -> str:
+        hidden = "" if self.shows_rewards else " You cannot see them until you get there."
+        return f"You are the dot in a row of cells. Collect the rewards that drop on them now and then.{hidden}"
+
+    def screen(self, past: Past) -> Screen:
+        here = self.cell_of(past.state)
+        cells = range(self.size)[max(0, min(here - 4, self.size - 9)) :][:9]
+        return Screen(
+            heading=f"You are in cell {here + 1} of {self.size}",
+            options=[Option(LEFT, "Left"), Option(STAY, "Stay"), Option(RIGHT, "Right")],
+            outcome="You found a reward" if past.latest and past.latest[-1].reward else "You found nothing",
+            total=f"Collected: {past.total:.0f}",
+            tiles=["●" if it == here else "★" if self.shows_rewards and self.lying[it] else " " for it in cells],
+            keeps_order=True,
         )
 
 

@@ -59,3 +59,6 @@ class Tabular(TableTask):
         from wishful_gym.mdp.induction import solve
 
         return float(np.mean(solve(cast(MDP, self.mdp)).start_value)) / self.steps
+
+    def instructions(self) -> str:
+        return "Each choice may win or lose points, and may take you to another situation. Learn where the points are."

@@ -1,11 +1,13 @@
 """The two-step task of Daw, Gershman, Seymour, Dayan & Dolan (2011)."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from wishful_gym.compiled import Stream
 from wishful_gym.core.checks import MAX_STEPS, Floats
 from wishful_gym.core.fields import parameter, table
-from wishful_gym.worlds.pictures import Curves
+from wishful_gym.worlds.pictures import Curves, Past
+from wishful_gym.worlds.screens import Screen, as_cards
 from wishful_gym.worlds.task import Task
 
 if TYPE_CHECKING:
@@ -82,6 +84,20 @@ class TwoStep(Task):
         last = (second["reward"] > 0).map({True: "rewarded", False: "unrewarded"})
         lines = {"common transition": stays.where(is_common), "rare transition": stays.where(~is_common)}
         return Curves("last trial", last, "share staying", lines)
+
+    def instructions(self) -> str:
+        return (
+            "First choose one of two doors. Each usually leads to its own room, but sometimes to the other.\n\nThere,"
+            " open one of two boxes. Each box's chance of holding a point changes slowly. Collect as many as you can."
+        )
+
+    def screen(self, past: Past) -> Screen:
+        room = ("", "sun", "moon")[past.state]
+        screen = as_cards(super().screen(past), "Box" if room else "Door", ("▲●", "■◆", "★✚")[past.state])
+        if not room:
+            return replace(screen, tiles=["⌂"])
+        heading, outcome = f"The {room} room: choose a box", f"The door leads to the {room} room"
+        return replace(screen, heading=heading, outcome=outcome, tiles=["☼☾"[past.state - 1]])
 
 
 def reflected(value: float, low: float, high: float) -> float:
