@@ -140,7 +140,7 @@ def test_every_world_can_be_played_without_seeing_what_is_hidden(env_id, tmp_pat
     assert ranking.filter(regex="optimum|ceiling").item() + 1e-9 >= ranking["choosing at random"]
     is_fair = env_id in ("IowaGambling-v0", "GoNoGo-v0")
     assert ranking["choosing at random"] == pytest.approx(0) if is_fair else ranking["choosing at random"] > 0
-    assert "reward lying" not in "".join(shown) and ("*" not in "".join(shown) or env_id == "PairedBandit-v0")
+    assert not re.search("★]|go to|avoid", "".join(shown))
 
 
 def test_the_rivals_are_compiled_while_the_person_thinks(tmp_path, monkeypatch):

@@ -344,12 +344,12 @@ def test_a_users_env_survives_pickling():
 def test_a_person_plays_a_task_and_is_fitted(tmp_path):
     shown = []
     play("Reversal-v0(steps=5)", tmp_path / "me.csv", "me", 1, 0, lambda _: "1", shown.append)
-    assert "prize: 1 (action 0),  1 (action 1)" in shown[0]
+    assert "Option A:\n    Prize: 1\nOption B:\n    Prize: 1" in shown[1]
     assert wg.fit(tmp_path / "me.csv", Regretful, env=gym.make("Reversal-v0", steps=5)).table["trials"].item() == 5
 
     asked = []
     play("Pairs-v0", tmp_path / "pairs.csv", "me", 1, 0, lambda menu: asked.append(menu) or menu[1], shown.append)
-    assert {menu.count("action") for menu in asked} == {2}
+    assert {menu.count("Option") for menu in asked} == {2}
     assert (Pairs.steps, Reversal.steps) == (len(asked), 200)
 
 

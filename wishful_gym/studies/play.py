@@ -1,8 +1,10 @@
-"""A person plays a world in the terminal."""
+"""A person plays a world, in the terminal or in a browser, and is ranked among the agents."""
 
-import dataclasses
+import tempfile
 import threading
-from collections.abc import Callable, Iterator
+import time
+import webbrowser
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -17,22 +19,26 @@ from wishful_gym.catalog.agents import AGENTS
 from wishful_gym.catalog.calls import parse_call
 from wishful_gym.catalog.worlds import world_id, world_spec
 from wishful_gym.core import checks
-from wishful_gym.core.checks import Observation
 from wishful_gym.core.fields import parameters_of
-from wishful_gym.core.rollout import Actor, Episode, rollout
-from wishful_gym.envs import drawing
 from wishful_gym.envs.single import TaskEnv
 from wishful_gym.mdp.policy import evaluate
+from wishful_gym.output.messages import printable
 from wishful_gym.output.tables import write_csv
 from wishful_gym.simulation.exact import ceiling
 from wishful_gym.simulation.sampled import simulate
-from wishful_gym.simulation.session import Session
+from wishful_gym.studies.participant import Participant, as_trial_file
+from wishful_gym.studies.store import export
+from wishful_gym.studies.study import Block, Study
+from wishful_gym.worlds.screens import Option, Screen
+from wishful_gym.worlds.steps import world_call
 from wishful_gym.worlds.world import World
 
 MOST_HUMAN_STEPS = 500  # a longer default length is meant for machines
 HUMAN_STEPS = 50  # and becomes this
 EXIT = ("x", "exit")
 OPTIMUM = "the optimum"
+Save = Callable[[pd.DataFrame], None]
+Show = Callable[[str], object]
 
 
 def play(
@@ -42,7 +48,8 @@ def play(
     episodes: int,
     seed: int | None,
     ask: Callable[[str], str] = input,
-    show: Callable[[str], object] = print,
+    show: Show = print,
+    browser: bool = False,
 ) -> pd.DataFrame | None:
     """Play, saving the trial file after every choice. Return the player's return beside the agents', if any."""
     name, keywords = parse_call(world)
@@ -52,53 +59,83 @@ def play(
         raise ValueError(f"{name} is not one of our worlds or a Task, so it cannot be played here")
     if (steps := parameters_of(task).get("steps")) and spec.kwargs.get("steps", steps.default) > MOST_HUMAN_STEPS:
         keywords.setdefault("steps", HUMAN_STEPS)
-    env: Any = gym.make(spec, **keywords, render_mode="ansi")
+    env: Any = gym.make(spec, **keywords)
     if out.exists():
         raise FileExistsError(f"{out} already exists: choose another file")
-    session, seeds = Session(env, env.world), [seed] + [None] * (checks.whole("episodes", episodes, 1, 10_000) - 1)
+    block = Block(world=world_call(env.world), episodes=checks.whole("episodes", episodes, 1, 10_000))
+    about = {
+        "title": name,
+        "consent": f"Your choices will be saved in {out}.",
+        "id_parameter": "",
+        "most_participants": 1,
+    }
+    study = Study.model_construct(blocks=[block], **about)  # type: ignore[arg-type]
+    vars(study)["envs"] = {block.world: env}  # which need not be registered, as a study file's must
+    saved: list[pd.DataFrame] = []
+
+    def save(trials: pd.DataFrame) -> None:
+        saved[:] = [trials.assign(subject=subject)]
+        write_csv(saved[0], out)
+
     with suppress(EOFError, KeyboardInterrupt), _compiling_rivals(env):
-        for step in rollout(Terminal(env, ask, show), session, [Episode(seed=it) for it in seeds]):
-            write_csv(session.trials().assign(subject=subject), out)
-            if step.terminated or step.truncated:
-                show(_view(env))
-    if not any(session.episodes):
+        seed = None if seed is None else checks.whole("seed", seed, 0, 2**63 - 1)
+        if browser:
+            _in_browser(study, seed, save, show)
+        else:
+            _in_terminal(study, seed, save, ask, show)
+    if not saved:
         return None
     show("\nYour choices are saved. Now the agents play.")
-    return ranking(session.trials(), env)
+    return ranking(saved[0], env)
 
 
-@dataclasses.dataclass
-class Terminal(Actor):
-    """A person, who is shown the episode and types an action."""
+def _in_browser(study: Study, seed: int | None, save: Save, show: Show) -> None:
+    from wishful_gym.studies import server
 
-    env: TaskEnv
-    ask: Callable[[str], str]
-    show: Callable[[str], object]
+    def on_choice() -> bool:
+        save(trials := export(data))
+        return bool(trials["finished"].all())
 
-    def act(self, observation: Observation) -> int:
-        self.show(_view(self.env))
-        names = dict(enumerate(self.env.world.action_names))
-        if self.env.task._has_offer:
-            names = {number: name for number, name in names.items() if self.env.task.offered[number]}
-        menu = "  ".join(f"[{number}] {name}" for number, name in names.items())
-        while True:
-            answer = self.ask(f"{menu}  [x] exit > ").strip().casefold()
-            if answer in EXIT:
-                raise EOFError
-            by_name = [number for number, name in names.items() if answer and name.casefold().startswith(answer)]
-            matches = [number for number in names if answer == str(number)] or by_name
-            if len(matches) == 1:
-                return matches[0]
-            self.show("Type an action's number or the start of its name.")
+    def announce(address: str) -> None:
+        show(f"Play at {address} and press Ctrl-C here to stop early.")
+        threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
+
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        server.opened(study, data := Path(folder, "data"), seed) as experiment,
+    ):
+        server.serve(server.Site(experiment, on_choice), "127.0.0.1", 0, announce)
 
 
-def _view(env: TaskEnv) -> str:
-    """Draw the episode, without what the observation hides."""
-    timeline = env.task.draw(env.past)
-    if timeline.shows_secrets:
-        legend = {kind: meaning for kind, meaning in timeline.legend.items() if kind != "prize"}
-        timeline = dataclasses.replace(timeline, prizes=[], legend=legend)
-    return "\n" + drawing.text(timeline).rstrip()
+def _in_terminal(study: Study, seed: int | None, save: Save, ask: Callable[[str], str], show: Show) -> None:
+    participant, rows = Participant(study, 0, seed), []
+    show(printable(participant.instructions))
+    while options := (screen := participant.look()).options:
+        show(as_text(screen, participant.notice))
+        start, action = time.monotonic(), _asked(options, ask, show)
+        rows.append({"subject": 1, **participant.take(action)._asdict(), "response_time": time.monotonic() - start})
+        save(as_trial_file(pd.DataFrame(rows).round({"response_time": 3}), study.model_dump()["blocks"]))
+    show(printable(f"\n{screen.outcome}\n{screen.total}"))
+
+
+def as_text(screen: Screen, notice: str = "") -> str:
+    lines = [screen.outcome, notice, f"{screen.heading}   {screen.total}", *screen.facts]
+    lines.append("".join(f"[{tile}]" for tile in screen.tiles))
+    for option in (it for it in screen.options if it.details or it.odds):
+        lines += [f"{option.name}:", *(f"    {detail}" for detail in option.details)]
+        lines += [f"    {chance:6.1%} {'#' * round(20 * chance):<20} {outcome}" for outcome, chance in option.odds]
+    return printable("\n" + "\n".join(filter(None, lines)))
+
+
+def _asked(options: Sequence[Option], ask: Callable[[str], str], show: Show) -> int:
+    menu = printable("  ".join(f"[{it.action}] {it.name}" for it in options))
+    while (answer := ask(f"{menu}  [x] exit > ").strip().casefold()) not in EXIT:
+        by_name = [it.action for it in options if answer and it.name.casefold().startswith(answer)]
+        matches = [it.action for it in options if answer == str(it.action)] or by_name
+        if len(matches) == 1:
+            return matches[0]
+        show("Type an action's number or the start of its name.")
+    raise EOFError
 
 
 def ranking(trials: pd.DataFrame, env: TaskEnv) -> pd.DataFrame:
