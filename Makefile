@@ -40,11 +40,11 @@ pictures: .venv/.dev
 	touch $@
 
 .venv/.dev: .venv/.torch
-	$(BIN)/pip install --quiet -e ".[rl,bayes,cluster,dev]"
+	$(BIN)/pip install --quiet -e ".[rl,bayes,web,cluster,dev]"
 	touch $@
 
 .venv/.bench: .venv/.torch
-	$(BIN)/pip install --quiet -e ".[rl,bench]"
+	$(BIN)/pip install --quiet -e ".[rl,web,bench]"
 	touch $@
 
 # gymnax pins an older Gymnasium.

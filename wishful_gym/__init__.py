@@ -64,6 +64,7 @@ if TYPE_CHECKING:
     from wishful_gym.simulation.sampled import simulate as simulate
     from wishful_gym.studies.design import design as design
     from wishful_gym.studies.power import power as power
+    from wishful_gym.studies.store import export as export
     from wishful_gym.studies.study import Study as Study
     from wishful_gym.studies.two_stage import two_stage_test as two_stage_test
     from wishful_gym.sweeps.sweep import sweep as sweep
@@ -73,6 +74,8 @@ if TYPE_CHECKING:
     from wishful_gym.worlds.pictures import Curves as Curves
     from wishful_gym.worlds.pictures import Past as Past
     from wishful_gym.worlds.pictures import Timeline as Timeline
+    from wishful_gym.worlds.screens import Option as Option
+    from wishful_gym.worlds.screens import Screen as Screen
     from wishful_gym.worlds.table import TableTask as TableTask
     from wishful_gym.worlds.task import Task as Task
 
@@ -89,6 +92,8 @@ _HOMES = {
     "Bead": "worlds.pictures",
     "Past": "worlds.pictures",
     "Timeline": "worlds.pictures",
+    "Screen": "worlds.screens",
+    "Option": "worlds.screens",
     "register": "envs",
     "check_world": "contracts.world",
     "check_agent": "contracts.agent",
@@ -109,6 +114,7 @@ _HOMES = {
     "read_trials": "trials.reading.reader",
     "recover": "fitting.recovery",
     "Study": "studies.study",
+    "export": "studies.store",
     "design": "studies.design",
     "power": "studies.power",
     "two_stage_test": "studies.two_stage",

@@ -147,7 +147,7 @@ def benchmark(
         sys.exit(f"Error: {len(result.failures)} training(s) failed, as named above. The others were kept.")
 
 
-for command in (fit, study.design, study.power):
+for command in (fit, study.design, study.power, study.serve, study.export):
     app.command(cls=Command)(command)
 
 
@@ -198,6 +198,7 @@ def play(
     subject: Annotated[str | None, option("--subject", "NAME", "Your name in the file. By default, the time.")] = None,
     episodes: Annotated[int, typer.Option(help="How many to play.")] = 1,
     seed: Annotated[int | None, option("--seed", "N", "Fixes your luck.")] = None,
+    browser: Annotated[bool, typer.Option("--browser", help="Play in a browser, as a participant would.")] = False,
 ) -> None:
     """Play a world yourself, and keep your choices as a trial file."""
     from wishful_gym.cli import terminal
@@ -205,7 +206,7 @@ def play(
 
     now = time.strftime("%Y%m%d-%H%M%S")
     out = out or Path("results", f"play-{now}.csv")
-    ranking = play(world, out, subject or now, episodes, seed)
+    ranking = play(world, out, subject or now, episodes, seed, show=terminal.write, browser=browser)
     if ranking is not None:
         terminal.show(ranking, "Your return, and what others would expect from as many steps")
         terminal.write(f"\nYour choices: {out}")

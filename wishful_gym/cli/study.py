@@ -76,7 +76,7 @@ def power(
     effects: dict[str, dict[str, Any]] = {}
     for text in planted:
         (name, _, term), size = text.rpartition("=")[0].partition(":"), text.rpartition("=")[2]
-        if not term:
+        if not term or "," not in size:
             raise ValueError(f"--planted takes name:term=mean,sd, as in bias:length=long=0.2,0.3, not {text!r}")
         effects.setdefault(name.strip(), {})[term] = calls.parse_list(size)
     keys = _people(population, fixed, free)
@@ -92,6 +92,57 @@ def power(
     terminal.write(f"\nReport: {out / 'report.html'}")
 
 
+def serve(
+    study: StudyFile,
+    data: Annotated[Path | None, option("--data", "FILE", "By default, the study's name with .sqlite.")] = None,
+    host: Annotated[str, typer.Option(help="The address to listen on. Put an HTTPS proxy in front.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="With 0, any that is free.")] = 8000,
+    load: Load = None,
+) -> None:
+    """Let people take a study in their browsers. The same command goes on after a restart."""
+    from wishful_gym.cli import terminal
+    from wishful_gym.studies import server
+    from wishful_gym.studies.study import Study
+
+    def announce(address: str) -> None:
+        terminal.write(f"Serving at {address} until Ctrl-C. {experiment.store.count():,} people so far, in {data}")
+
+    load_tasks(load)
+    with server.opened(Study.load(study), data := data or study.with_suffix(".sqlite")) as experiment:
+        server.serve(server.Site(experiment), host, port, announce)
+
+
+def export(
+    data: Annotated[Path, typer.Argument(help="A served study's .sqlite file, or the study file beside it.")],
+    out: Annotated[Path, option("--out", "FILE", "The trial file to write. It holds no recruiter's id.")] = Path(
+        "trials.csv"
+    ),
+    bonus: Annotated[Path | None, option("--bonus", "FILE", "Write each finisher's id and amount.")] = None,
+    people: Annotated[Path | None, option("--people", "FILE", "Write each subject's id, consent and status.")] = None,
+    fresh: Annotated[bool, typer.Option("--fresh", help="Replace the files if they exist.")] = False,
+) -> None:
+    """Write the trials that a study has collected. This works while it is being served."""
+    from wishful_gym.cli import terminal
+    from wishful_gym.output.tables import write_csv
+    from wishful_gym.studies import store
+
+    data = data.with_suffix(".sqlite") if data.suffix.lower() == ".toml" else data
+    paths = [path for path in (out, bonus, people) if path]
+    if len({path.resolve() for path in paths}) < len(paths) or any(path.suffix.lower() != ".csv" for path in paths):
+        raise ValueError("--out, --bonus and --people must each name another .csv file")
+    for path in (path for path in paths if path.exists() and not fresh):
+        raise FileExistsError(f"{path} already exists: choose another file, or pass --fresh")
+    trials, everyone = store.export(data), store.people(data)
+    amounts = everyone.dropna(subset=["id", "bonus"]).rename(columns={"bonus": "amount"})[["id", "amount"]]
+    for target, table in ((out, trials), (bonus, amounts), (people, everyone)):
+        if target:
+            write_csv(table, target)
+    counts = ", ".join(f"{status} {count:,}" for status, count in everyone["status"].value_counts().items())
+    terminal.write(
+        f"{len(trials):,} trials of {trials['subject'].nunique():,} people are in {out}. By status: {counts}"
+    )
+
+
 def _people(population: Texts, fixed: Texts, free: Texts) -> dict[str, Any]:
     from wishful_gym.catalog import calls
 
@@ -99,7 +150,7 @@ def _people(population: Texts, fixed: Texts, free: Texts) -> dict[str, Any]:
     return {"population": spreads, "fixed": calls.parse_settings(fixed), "free": calls.parse_ranges(free)}
 
 
-def _lists(pairs: Texts, flag: str) -> dict[str, list[object]]:
+def _lists(pairs: Texts, flag: str) -> dict[str, tuple[object, ...]]:
     from wishful_gym.catalog import calls
 
-    return {name: calls.parse_list(text) for name, text in calls.parse_pairs(pairs, flag).items()}
+    return {name: tuple(calls.parse_list(text)) for name, text in calls.parse_pairs(pairs, flag).items()}

@@ -51,7 +51,7 @@ def progress(title: str) -> Iterator[Progress]:
 
 
 def write(text: object) -> None:
-    print(printable(text))
+    print(printable(text), flush=True)
 
 
 def show(frame: pd.DataFrame, title: str) -> None:
