@@ -27,6 +27,7 @@ RACES = (
     "intervals",
     "suite",
     "studies",
+    "serving",
     "waiting",
 )
 GROUPS = ("commands", *RACES, "growth")

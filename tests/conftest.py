@@ -1,5 +1,6 @@
 import gc
 import os
+import shutil
 
 import gymnasium as gym
 import hypothesis
@@ -44,3 +45,15 @@ def registry():
     yield
     gym.registry.clear()
     gym.registry.update(before)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    path = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
+    if path is None:
+        pytest.skip("no Chromium or Chrome on PATH")
+    quiet = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=quiet)

@@ -1,16 +1,20 @@
 """Every example, and every snippet in the manual, is run."""
 
 import os
+import random
 import re
 import runpy
 import shlex
 import subprocess
 import sys
+import tomllib
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import dask
 import gymnasium as gym
 import pytest
+from browsing import Server, Visitor
 from plain import ROOT, python
 from typer.testing import CliRunner
 
@@ -57,9 +61,29 @@ def slurm(tmp_path, monkeypatch):
         yield
 
 
+def take_part(arguments):
+    """Serve a study, and let a few people finish it."""
+    answers = [
+        it["choices"].index(it["answer"]) for it in tomllib.loads(Path(arguments[1]).read_text()).get("questions", [])
+    ]
+    rng = random.Random(0)
+
+    def finish(number):
+        page = (visitor := Visitor(served, f"person {number}")).begin(answers)
+        while page["page"] == "choice":
+            page = visitor.choose(page, rng.randint(1, len(page["options"])))
+
+    with Server(*arguments) as served, ThreadPoolExecutor(6) as pool:
+        list(pool.map(finish, range(6)))
+
+
 def run_command(line):
     program, *arguments = shlex.split(line, comments=True)
-    if program == "wishful-gym":
+    if arguments[0] == "serve":
+        take_part(arguments)
+    elif "--browser" in arguments:  # which tests/studies/test_browser.py plays
+        assert CliRunner().invoke(app, [*arguments, "--help"]).exit_code == 0
+    elif program == "wishful-gym":
         result = CliRunner().invoke(app, arguments, input="1\n1\n0\nx\n", catch_exceptions=False)
         assert result.exit_code == 0, result.output
     elif program == "make":
@@ -67,7 +91,7 @@ def run_command(line):
     elif program == "tensorboard":
         assert list(Path(arguments[-1]).rglob("events.out.tfevents.*"))
     else:
-        assert re.match(r'pip install "\.\[(rl|bayes|rl,bayes)\]"', line)
+        assert re.match(r'pip install "\.\[(rl|bayes|web|rl,bayes,web)\]"', line)
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=named)

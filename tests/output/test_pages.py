@@ -1,10 +1,7 @@
 """The report pages in a real browser."""
 
-import shutil
-
 import gymnasium as gym
 import pytest
-from playwright.sync_api import sync_playwright
 
 import wishful_gym as wg
 from wishful_gym.agents import QLearning
@@ -12,16 +9,6 @@ from wishful_gym.agents import QLearning
 pytestmark = pytest.mark.slow
 
 HOSTILE = ["<script>document.title='run'</script>", r"$\oops$", "=1+1", "../up"]
-QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    path = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
-    if path is None:
-        pytest.skip("no Chromium or Chrome on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=QUIET)
 
 
 def write_fit(out):
