@@ -19,7 +19,19 @@ from wishful_gym.trials.trials import Trials
 HEADING = "# API reference\n\nMade from the docstrings by `python docs/api.py`. `wg` is `import wishful_gym as wg`.\n"
 MEMBERS = {
     wg.MDP: ["from_env", "from_lists", "transitions", "rewards", "lasting"],
-    wg.Task: ["prepare", "begin", "move", "unoffered", "as_mdp", "revealed", "oracle_reward", "signature", "draw"],
+    wg.Task: [
+        "prepare",
+        "begin",
+        "move",
+        "unoffered",
+        "as_mdp",
+        "revealed",
+        "oracle_reward",
+        "signature",
+        "draw",
+        "instructions",
+        "screen",
+    ],
     wg.TableTask: ["follow"],
     wg.Study: ["load", "save", "simulate", "spread"],
     wg.agents.Agent: [
@@ -93,7 +105,7 @@ def drawing_entry(kind):
 
 def reference():
     functions = {f"wg.{name}": getattr(wg, name) for name in dir(wg) if callable(getattr(wg, name))}
-    drawing = (wg.Past, wg.Timeline, wg.Bead, wg.Curves)
+    drawing = (wg.Past, wg.Timeline, wg.Bead, wg.Curves, wg.Screen, wg.Option)
     functions = {name: thing for name, thing in functions.items() if thing not in drawing}
     functions |= {f"wg.zoo.{name}": getattr(wg.zoo, name) for name in ("load", "settings")}
     functions |= {

@@ -1,6 +1,7 @@
 """Redraw the README's figure and animation, and the pictures of the gallery and the tutorials."""
 
 import contextlib
+import io
 import re
 import shutil
 import sys
@@ -97,8 +98,30 @@ def tutorials():
                     shutil.copy(drawn, HERE / "tutorials/pictures" / name)
 
 
+def browser():
+    """Take two screenshots of the shipped study and of a card game, as a laptop and a phone show them."""
+    sys.path.insert(0, str(HERE.parent / "tests"))
+    from browsing import in_a_thread
+    from playwright.sync_api import sync_playwright
+
+    career = wg.Study.load(HERE.parent / "examples/optimism/study.toml").blocks[2]
+    sheet = Image.new("RGB", (1110, 620), "white")
+    with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
+        chromium = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        for block, left, width in ((career, 0, 730), ("IowaGambling-v0", 750, 360)):
+            with in_a_thread(wg.Study(blocks=[block], id_parameter="", pause=60), Path(folder, str(left))) as served:
+                page = chromium.new_page(viewport={"width": width, "height": 620}, has_touch=bool(left))
+                page.goto(served.url)
+                for target in ("text=I agree", "button >> text=Start", *[".option >> nth=2"] * bool(left)):
+                    page.click(target)
+                page.wait_for_selector(".outcome strong" if left else ".option")
+                sheet.paste(Image.open(io.BytesIO(page.screenshot())), (left, 0))
+    sheet.save(HERE / "browser.png", optimize=True)
+
+
 if __name__ == "__main__":
     findings()
     career()
     gallery()
     tutorials()
+    browser()

@@ -1,4 +1,7 @@
-"""The registered analysis, which is the one that size.py simulates: python analyse.py trials.csv"""
+"""The registered analysis, which is the one that size.py simulates: python analyse.py trials.csv
+
+It takes an export, and leaves out those who did not finish.
+"""
 
 import sys
 
@@ -7,10 +10,10 @@ from plan import AGENT, EFFECTS, FREE
 import wishful_gym as wg
 
 
-def analyse(trials):
+def analyse(trials, **reading):
     """The hypothesis stands if the term length[short - long] is negative, with p under 0.05."""
-    return wg.two_stage_test(trials, AGENT, effects=EFFECTS, free=FREE)
+    return wg.two_stage_test(trials, AGENT, effects=EFFECTS, free=FREE, **reading)
 
 
 if __name__ == "__main__":
-    print(analyse(sys.argv[1]).to_string(index=False))
+    print(analyse(sys.argv[1], where="finished=true").to_string(index=False))

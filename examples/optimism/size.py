@@ -1,7 +1,5 @@
 """The study's power and false positives, under the registered model and under others. Writes results/power.csv."""
 
-import sys
-
 import pandas as pd
 from plan import AGENT, PLANTED, POPULATION, STUDY
 
@@ -24,6 +22,7 @@ def size(case, participants=(20, 30, 40, 60), studies=100):
 
 
 if __name__ == "__main__":
-    table = pd.concat([size(case) for case in sys.argv[1:] or CASES]).set_index("case").round(3)
+    first, *others = CASES
+    table = pd.concat([size(first), *(size(case, 40, studies=80) for case in others)]).set_index("case").round(3)
     table.to_csv("results/power.csv")
     print(table.to_string())
