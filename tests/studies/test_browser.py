@@ -64,6 +64,7 @@ def test_a_whole_study_survives_a_reload_a_second_tab_and_a_restart(browser, tmp
         second.click("text=Keep")
         at_trial(second, 2)
         page.click("text=Quit >> nth=0")  # which is stale
+        assert "already" in page.inner_text(".outcome strong") and not page.locator(".chosen").count()
         at_trial(page, 2)
 
         served.kill()
@@ -98,6 +99,8 @@ def test_every_world_can_be_played_on_a_phone(browser, world, tmp_path, registry
         page = opened(context, served.url)
         page.tap("text=I agree")
         page.tap("button >> text=Start")
+        if world == "GoNoGo-v0":
+            page.tap("text=Continue")
         for trial in range(3):
             at_trial(page, trial)
             assert page.evaluate("document.documentElement.scrollWidth") <= 340
@@ -135,3 +138,32 @@ def test_a_finisher_is_taken_back_to_the_recruiter(browser, tmp_path):
         page.click("button >> text=Start")
         page.click(".option >> nth=0")
         page.wait_for_url(study.completion_url)
+
+
+def test_people_share_a_computer_lose_a_reply_and_click_twice(browser, tmp_path, monkeypatch):
+    monkeypatch.setattr(
+        "wishful_gym.worlds.builtin.lottery.Lottery.screen", lambda *_: wg.Screen("", [wg.Option(0, "Only")])
+    )
+    study = wg.Study(blocks=["Lottery-v0"], consent="# Rights\n- One\n- Two", pause=0.5)
+    with in_a_thread(study, tmp_path / "data") as served, browser.new_context() as context:
+        pages = [opened(context, f"{served.url}?PROLIFIC_PID={name}") for name in "ab"]
+        for page in pages:
+            page.wait_for_selector("li >> text=Two")
+            page.click("text=I agree")
+            page.wait_for_selector("button >> text=Start")
+        third = opened(context, served.url)
+        third.get_by_label("Your participant id").fill("c")
+        third.route("**/api", lambda route: (route.fetch(), context.clear_cookies(), route.abort()))
+        cookies = context.cookies()
+        third.click("text=I agree")
+        third.wait_for_selector("text=Reconnecting")
+        third.unroute_all(behavior="wait")
+        third.reload()
+        context.add_cookies(cookies)
+        if third.inner_text("h1") != "Instructions":
+            third.click("text=I agree")
+        for page in (third, *pages):
+            page.click("button >> text=Start")
+            page.dblclick(".option", delay=60)
+            at_trial(page, 1)
+    assert wg.export(tmp_path / "data")["subject"].tolist() == [1, 2, 3]

@@ -8,6 +8,7 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
+import gymnasium as gym
 import numpy as np
 import pandas as pd
 import pytest
@@ -89,7 +90,7 @@ def test_an_id_in_use_needs_its_cookie_and_a_lost_reply_to_consent_does_no_harm(
 
 
 def test_a_bad_request_is_refused_and_changes_nothing(data):
-    good = {"do": "choose", "trial": 1, "position": 1, "seconds": 0.5}
+    good = {"do": "choose", "id": "a", "trial": 1, "position": 1, "seconds": 0.5}
     changes = [{"trial": 0}, {"trial": 2}, {"trial": 10**30}, {"position": 0}, {"position": 3}, {"position": True}]
     changes += [
         {"seconds": -1},
@@ -193,6 +194,49 @@ def test_a_task_with_chance_of_its_own_is_refused_before_anybody_comes(data, reg
         pass
 
 
+@pytest.mark.parametrize(
+    ("method", "broken"),
+    [
+        ("instructions", lambda self: 1 / 0),
+        ("screen", lambda self, past: wg.Screen("", [wg.Option(2, "no such action")])),
+        ("screen", lambda self, past: wg.Screen("", [wg.Option(0, "", odds=[("win", 50)])])),
+    ],
+)
+def test_a_task_that_cannot_be_shown_is_refused_or_ends_the_session(data, registry, monkeypatch, method, broken):
+    study = wg.Study(blocks=[Secretive], **CODES)
+    with in_a_thread(study, data) as served:
+        monkeypatch.setattr(Secretive, method, broken)
+        assert Visitor(served, "a").begin()["code"] == "OTHER"
+    with pytest.raises((ValueError, ZeroDivisionError)), server.opened(study, data):
+        pass
+
+
+class Backwards(wg.Task):
+    """Its names are not in alphabetical order, and a feature is named like a column of an export."""
+
+    states, actions, steps = 2, 2, 2
+    state_names, action_names = ("b", "a"), ("now", "later")
+    position: np.ndarray = wg.agents.feature()
+
+    def move(self, state, action, rng):
+        return 1, 1.0, False
+
+    def screen(self, past):
+        return wg.Screen(1, [wg.Option(np.int64(0), 5, "today", [(9, np.float32(0.5))])])
+
+
+def test_the_export_of_ones_own_task_is_read_without_that_task(data, registry):
+    study = wg.Study(blocks=[Backwards])
+    with in_a_thread(study, data) as served:
+        page = (visitor := Visitor(served, "a")).begin()
+        assert page["options"] == [{"name": "5", "details": ["today"], "odds": [["9", 0.5]], "after": None}]
+        finish(visitor, page)
+    simulated = study.simulate("QLearning", participants=1)
+    del gym.registry["Backwards"]
+    for trials in map(wg.read_trials, (wg.export(data), simulated)):
+        assert (trials.action_names, trials.steps["state"].tolist()) == (["now", "later"], [0, 1])
+
+
 def test_a_choice_that_cannot_be_stored_is_not_told_and_meets_the_same_luck(data, monkeypatch):
     study = wg.Study(blocks=["RestlessBandit-v0(steps=3)"])
     with in_a_thread(study, data) as served:
@@ -254,7 +298,7 @@ def test_frozen_data_are_exported_and_served_on(tmp_path):
         wg.export(folder / "study.sqlite"), pd.read_csv(folder / "trials.csv"), check_dtype=False
     )
     with in_a_thread(wg.Study.load(folder / "study.toml"), folder / "study.sqlite") as served:
-        visitor = Visitor(served)
+        visitor = Visitor(served, "simulated 2")
         visitor.cookie = (folder / "cookie.txt").read_text()
         assert visitor.send("look")["trial"] == 3 and finish(visitor, visitor.send("look"))["code"] == "DONE"
 

@@ -10,7 +10,7 @@ from sqlite3 import Row
 from typing import Any, NamedTuple
 
 from wishful_gym.output.messages import printable
-from wishful_gym.studies.participant import Participant
+from wishful_gym.studies.participant import Choice, Participant
 from wishful_gym.studies.store import Store
 from wishful_gym.studies.study import Study
 
@@ -47,7 +47,7 @@ class Experiment:
         self._playing: dict[int, Playing] = {}
         self._rehearse()
         for person in store.everyone():
-            self._replayed(person)
+            self._replayed(person, store.choices_of(person["subject"]))
 
     def consent(self, request: str, recruit: str) -> str:
         """Return the new participant's token."""
@@ -88,19 +88,20 @@ class Experiment:
         if choice := self._guarded(subject, functools.partial(participant.take, action)):
             bonus = self.study.bonus(participant.earned) if participant.is_finished else None
             self.store.add(subject, choice, action, position, seconds, bonus)
-            self._look(subject, participant)
+            self._look(subject, lambda: participant)
 
     def page(self, person: Row | None) -> Page:
         study = self.study
         if person is None:
             return {"page": "consent", "text": study.consent}
+        subject, tries = person["subject"], len(json.loads(person["answers"]))
         if person["status"] == "instructions":
-            text = study.instructions or Participant(study, person["subject"] - 1, person["seed"]).instructions
+            text = study.instructions or self._guarded(subject, lambda: str(self._replayed(person, []).instructions))
             questions = [{"text": it.text, "choices": it.choices} for it in study.questions]
-            tries = len(json.loads(person["answers"]))
-            return {"page": "instructions", "text": text, "questions": questions, "tries": tries}
+            if text is not None:
+                return {"page": "instructions", "text": text, "questions": questions, "tries": tries}
         if person["status"] == "finished":
-            last = self._playing.pop(person["subject"], None)
+            last = self._playing.pop(subject, None)
             return (last.page if last else {}) | self.ending("finished", person["bonus"])
         if person["status"] == "playing" and (playing := self._at_screen(person)):
             return playing.page
@@ -115,22 +116,14 @@ class Experiment:
         return {"page": "end", "text": text, "code": code, "url": url}
 
     def _at_screen(self, person: Row) -> Playing | None:
-        subject = person["subject"]
-        if subject not in self._playing and (participant := self._guarded(subject, lambda: self._replayed(person))):
-            self._look(subject, participant)
+        if (subject := person["subject"]) not in self._playing:
+            choices = self.store.choices_of(subject)
+            self._look(subject, lambda: self._replayed(person, choices))
         return self._playing.get(subject)
 
-    def _look(self, subject: int, participant: Participant) -> None:
-        def look() -> None:
-            screen = participant.look()
-            # An option's action would tell which it is wherever it stands, so the browser knows only its position.
-            options = [{key: it for key, it in vars(option).items() if key != "action"} for option in screen.options]
-            page = {"page": "choice", **vars(screen), "options": options, "pause": self.study.pause}
-            page |= {name: getattr(participant, name) for name in ("trial", "progress", "notice", "instructions")}
-            json.dumps(page, allow_nan=False)  # so that a screen which cannot be sent counts as the Task's error
-            self._playing[subject] = Playing(participant, [int(it.action) for it in screen.options], page)
-
-        self._guarded(subject, look)
+    def _look(self, subject: int, participant: Callable[[], Participant]) -> None:
+        if playing := self._guarded(subject, lambda: _looking(participant())):
+            self._playing[subject] = playing
 
     def _guarded(self, subject: int, run_task: Callable[[], Any]) -> Any:
         """Return what a call gives. If the user's Task fails in it, end this session alone."""
@@ -142,9 +135,9 @@ class Experiment:
         self.store.fail(subject, trace)
         return None
 
-    def _replayed(self, person: Row) -> Participant:
+    def _replayed(self, person: Row, choices: list[tuple[int, Choice]]) -> Participant:
         participant = Participant(self.study, person["subject"] - 1, person["seed"])
-        for action, stored in self.store.choices_of(person["subject"]):
+        for action, stored in choices:
             if participant.is_finished or not participant.take(action).agrees_with(stored):
                 raise ValueError(
                     f"the world no longer gives subject {person['subject']} what was stored in trial {stored.trial},"
@@ -155,9 +148,18 @@ class Experiment:
     def _rehearse(self) -> None:
         """Find a Task that cannot be shown or replayed, before anybody has to."""
         first, second = Participant(self.study, 0, 0), Participant(self.study, 0, 0)
-        while first.trial < REHEARSED and (options := first.look().options):
-            action = options[first.trial % len(options)].action
+        while first.trial < REHEARSED and (actions := _looking(first).actions):
+            action = actions[first.trial % len(actions)]
             if first.take(action) != second.take(action):
                 raise ValueError(
                     "the same seed and choices gave other outcomes: a Task must take all chance from `rng`"
                 )
+
+
+def _looking(participant: Participant) -> Playing:
+    screen = participant.look()
+    # An option's action would tell which it is wherever it stands, so the browser knows only its position.
+    options = [{key: it for key, it in vars(option).items() if key != "action"} for option in screen.options]
+    page = {"page": "choice", **vars(screen), "options": options, "instructions": str(participant.instructions)}
+    page |= {"trial": participant.trial, "progress": participant.progress, "notice": participant.notice}
+    return Playing(participant, [it.action for it in screen.options], page | {"pause": participant.study.pause})

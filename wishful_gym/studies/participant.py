@@ -77,23 +77,25 @@ class Participant:
 
     def look(self) -> Screen:
         """Return the screen as this person has it. After the last choice it has no options."""
-        if self.trial and self.env.past.length:
-            screen = self.env.task.screen(self.env.past)
-            self._outcome = screen.outcome
-        if self.is_finished:
-            return replace(screen, options=[])
-        if self._has_ended or not self.env.past.length:
-            self._go_on()
-            screen = self.env.task.screen(self.env.past)
+        if self.trial and self._has_ended:  # then the outcome is that of an episode which is over
+            last = self.env.task.screen(self.env.past)
+            self._outcome = last.outcome
+            if self.is_finished:
+                return replace(last, options=[])
+        self._go_on()
+        task, screen = self.env.task, self.env.task.screen(self.env.past)
         options = list(screen.options)
+        if not options or not all(0 <= it.action < task.actions for it in options):
+            raise ValueError(
+                f"{type(task).__name__}.screen must give options whose actions are from 0 to {task.actions - 1}"
+            )
         if not screen.keeps_order:
             options.sort(key=lambda it: self._place_of[it.action])
-        if screen.symbols:
-            options = [replace(it, name=f"{it.name} {letter(self._place_of[it.action])}") for it in options]
         symbols = [screen.symbols[self._place_of[it.action] % len(screen.symbols)] for it in options if screen.symbols]
-        if not options:
-            raise ValueError(f"{type(self.env.task).__name__}.screen has no options")
-        return replace(screen, options=options, symbols="".join(symbols), outcome=self._outcome)
+        if symbols:
+            options = [replace(it, name=f"{it.name} {letter(self._place_of[it.action])}") for it in options]
+        outcome = screen.outcome if self.env.past.length else self._outcome
+        return replace(screen, options=options, symbols="".join(symbols), outcome=outcome)
 
     def take(self, action: int) -> Choice:
         self._go_on()
@@ -131,14 +133,15 @@ class Participant:
 
 
 def as_trial_file(choices: pd.DataFrame, blocks: Sequence[Mapping[str, Any]]) -> pd.DataFrame:
-    """Return rows with a `subject`, the fields of `Choice` and any more, in the form of `Study.simulate`."""
+    """Return rows with a `subject`, the fields of `Choice` and any more, in the form of `Study.simulate`.
+
+    `blocks` has the columns that each block's rows share.
+    """
     shown = pd.DataFrame(map(json.loads, choices["shown"]))
-    about = [{"world": it["world"], "study_block": n} | it.get("labels", {}) for n, it in enumerate(blocks, 1)]
-    own = choices[["subject", *Choice._fields[:-2]]].astype({"terminated": bool})
-    parts = [
-        own.rename(columns={name: f"{name}_number" for name in shown}),  # a feature keeps its name
-        shown,
-        pd.DataFrame(about).iloc[choices["study_block"] - 1].reset_index(drop=True),
-        choices.drop(columns=["subject", *Choice._fields]),
-    ]
-    return pd.concat(parts, axis=1)
+    choices = choices.astype({"terminated": bool})
+    first, last = choices[["subject", *Choice._fields[:-2]]], choices.drop(columns=["subject", *Choice._fields])
+    first, last = (
+        it.rename(columns={name: f"{name}_number" for name in shown}) for it in (first, last)
+    )  # not a feature
+    about = pd.DataFrame(blocks).iloc[choices["study_block"] - 1].reset_index(drop=True)
+    return pd.concat([first, shown, about, last], axis=1)

@@ -114,7 +114,7 @@ def _in_terminal(study: Study, seed: int | None, save: Save, ask: Callable[[str]
         show(as_text(screen, participant.notice))
         start, action = time.monotonic(), _asked(options, ask, show)
         rows.append({"subject": 1, **participant.take(action)._asdict(), "response_time": time.monotonic() - start})
-        save(as_trial_file(pd.DataFrame(rows).round({"response_time": 3}), study.model_dump()["blocks"]))
+        save(as_trial_file(pd.DataFrame(rows).round({"response_time": 3}), study.columns()))
     show(printable(f"\n{screen.outcome}\n{screen.total}"))
 
 
@@ -130,11 +130,11 @@ def as_text(screen: Screen, notice: str = "") -> str:
 def _asked(options: Sequence[Option], ask: Callable[[str], str], show: Show) -> int:
     menu = printable("  ".join(f"[{it.action}] {it.name}" for it in options))
     while (answer := ask(f"{menu}  [x] exit > ").strip().casefold()) not in EXIT:
-        by_name = [it.action for it in options if answer and it.name.casefold().startswith(answer)]
+        by_name = [it.action for it in options if answer and f" {answer}" in f" {it.name.casefold()}"]
         matches = [it.action for it in options if answer == str(it.action)] or by_name
         if len(matches) == 1:
             return matches[0]
-        show("Type an action's number or the start of its name.")
+        show("Type an action's number or the start of a word in its name.")
     raise EOFError
 
 

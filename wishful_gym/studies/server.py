@@ -1,6 +1,7 @@
 """An experiment over HTTP. Requests are handled one at a time, so no two can interleave."""
 
 import asyncio
+import hashlib
 import logging
 import socket
 import sqlite3
@@ -76,7 +77,7 @@ class Site:
     """`on_choice` is called after each choice is stored, and returns whether to stop serving."""
 
     def __init__(self, experiment: Experiment, on_choice: Callable[[], bool] = bool) -> None:
-        self.experiment, self.on_choice, self._cookie = experiment, on_choice, f"session_{experiment.store.name}"
+        self.experiment, self.on_choice = experiment, on_choice
         self._busy_until: dict[int, float] = {}
         routes = [Route("/api", self.api, methods=["POST"]), *(Route(path, self.file) for path in FILES)]
         self.server = uvicorn.Server(configured(Starlette(routes=routes)))
@@ -86,28 +87,28 @@ class Site:
         return Response((resources.files(__package__) / "web" / name).read_bytes(), 200, HEADERS, f"text/{kind}")
 
     async def api(self, request: Request) -> Response:
-        token = request.cookies.get(self._cookie, "")
+        study = self.experiment.study
         try:
-            page, new_token = self._reply(await _message_in(request), token)
+            message = await _message_in(request)
+            recruit = message.id.strip() if study.id_parameter else ""
+            # Each id has a cookie of its own, so that people can share a computer.
+            cookie = (
+                f"session_{self.experiment.store.name}_{hashlib.sha256(recruit.casefold().encode()).hexdigest()[:12]}"
+            )
+            page, new_token = self._reply(message, recruit, token := request.cookies.get(cookie, ""))
         except RefusedError as refusal:
             return JSONResponse({"refusal": str(refusal)}, refusal.status, HEADERS)
         except sqlite3.Error as error:  # such as a full disk; the page tries again
             logging.getLogger("wishful_gym").error(f"Nothing can be stored: {error}")
             return JSONResponse({"refusal": "Nothing can be stored just now."}, 503, HEADERS)
-        study = self.experiment.study
         response = JSONResponse(page | {"title": study.title, "id_parameter": study.id_parameter}, 200, HEADERS)
         if new_token != token:
             is_https = request.url.scheme == "https"
-            response.set_cookie(
-                self._cookie, new_token, COOKIE_SECONDS, secure=is_https, httponly=True, samesite="strict"
-            )
+            response.set_cookie(cookie, new_token, COOKIE_SECONDS, secure=is_https, httponly=True, samesite="strict")
         return response
 
-    def _reply(self, message: Any, token: str) -> tuple[Page, str]:
-        experiment, recruit = self.experiment, message.id.strip()
-        person = experiment.store.find("token", token)
-        if person and person["id"] and recruit and recruit.casefold() != person["id"].casefold():
-            person = None  # the next participant at the same computer
+    def _reply(self, message: Any, recruit: str, token: str) -> tuple[Page, str]:
+        experiment, person = self.experiment, self.experiment.store.find("token", token)
         if person:
             self._limit_rate(person["subject"])
         if message.do == "look" or (person and message.do in ("consent", "decline")):
@@ -115,7 +116,7 @@ class Site:
         if message.do == "decline":
             return experiment.ending("declined"), token
         if message.do == "consent":
-            token = experiment.consent(message.request, recruit if experiment.study.id_parameter else "")
+            token = experiment.consent(message.request, recruit)
         elif not person:
             raise RefusedError(403, "Your session was not found. Please allow cookies, and reload the page.")
         elif message.do == "answer":
@@ -162,7 +163,7 @@ def opened(study: Study, data: Path, seed: int | None = None) -> Iterator[Experi
         raise FileExistsError(f"another server is using {data}") from None
     design = study.model_dump(mode="json", exclude_defaults=True, exclude={"most_participants"})
     try:
-        with closing(Store(data, design)) as store:
+        with closing(Store(data, design, study.columns())) as store:
             yield Experiment(study, store, seed)
     finally:
         lock.release()

@@ -42,7 +42,7 @@ PEOPLE = "SELECT * FROM participants LEFT JOIN recruits USING (subject)"
 class Store:
     """What the server writes. Each method returns only once its change is on disk."""
 
-    def __init__(self, path: Path, study: dict[str, Any]) -> None:
+    def __init__(self, path: Path, study: dict[str, Any], columns: list[dict[str, Any]]) -> None:
         path.touch(0o600)
         self._db = sqlite3.connect(path)
         self._db.row_factory = sqlite3.Row
@@ -57,7 +57,7 @@ class Store:
                 )
         else:
             header = {"kind": KIND, "format_version": storage.FORMAT_VERSION, "study": study}
-            header["name"] = secrets.token_hex(4)
+            header |= {"columns": columns, "name": secrets.token_hex(4)}
             with self._db:
                 self._db.execute("DELETE FROM about")
                 self._db.execute("INSERT INTO about VALUES (?)", [json.dumps(header)])
@@ -125,7 +125,7 @@ def export(data: storage.PathLike) -> pd.DataFrame:
         choices = pd.read_sql(f"SELECT {columns} FROM choices JOIN participants USING (subject) ORDER BY 1, trial", db)
     if choices.empty:
         raise ValueError(f"{data} holds no choices yet")
-    return as_trial_file(choices.drop(columns="action_number").astype({"finished": bool}), header["study"]["blocks"])
+    return as_trial_file(choices.drop(columns="action_number").astype({"finished": bool}), header["columns"])
 
 
 def people(data: Path) -> pd.DataFrame:

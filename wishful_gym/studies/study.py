@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import json
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
@@ -31,8 +32,9 @@ if TYPE_CHECKING:
     from pydantic_core import ErrorDetails
 
 Address = Annotated[str, Field(pattern=r"^(https?://\S+)?$")]
-MOST_BLOCKS, MOST_EPISODES = 20_000, 100_000
-OWN_COLUMNS = [*NAMES, "is_scored", "teaches", "study_block", "response_time", "position", "finished"]
+MOST_BLOCKS, MOST_EPISODES, MOST_NAMED = 20_000, 100_000, 100
+OWN_COLUMNS = [*NAMES, "is_scored", "teaches", "study_block", "action_names", "state_names"]
+OWN_COLUMNS += ["position", "response_time", "finished"]
 
 
 def admit(task: object) -> None:
@@ -226,11 +228,19 @@ class Study(BaseModel, extra="forbid", frozen=True):
         data = Trials.from_steps(self.common_world, [(steps, shown, subjects)], [self.envs[it] for it in calls])
         return replace(data, covariates=labels.iloc[blocks].reset_index(drop=True))
 
+    def columns(self) -> list[dict[str, Any]]:
+        """Return what a trial file says of each block. For a user's Task, that includes its names."""
+        world, names = self.common_world, {}
+        if not all(is_ours(type(it.task)) for it in self.worlds) and world.layout.states <= MOST_NAMED:
+            names = {"action_names": json.dumps(world.action_names), "state_names": json.dumps(world.state_names)}
+        return [{"world": it.world, "study_block": n} | names | it.labels for n, it in enumerate(self.blocks, 1)]
+
     def table(self, data: Trials) -> pd.DataFrame:
         """Return the result of `trials` as a trial file."""
         table = data.as_trial_file().drop(columns=["is_scored", "teaches"])
-        table["world"] = np.array([block.world for block in self.blocks], object)[table["study_block"] - 1]
-        return table
+        about = pd.DataFrame(self.columns()).iloc[table["study_block"] - 1].reset_index(drop=True)
+        steps, covariates = table.loc[:, :"world"].drop(columns="world"), table.loc[:, "world":]
+        return pd.concat([steps, about, covariates.drop(columns=list(about), errors="ignore")], axis=1)
 
     def __repr__(self) -> str:
         steps = sum(it.episodes * (world.layout.steps or 0) for it, world in zip(self.blocks, self.worlds, strict=True))

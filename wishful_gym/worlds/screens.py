@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from wishful_gym.core import checks
 from wishful_gym.core.fields import arrays_of
 from wishful_gym.worlds.pictures import Past
 
@@ -28,6 +29,13 @@ class Option:
     after: float | None = None
     """If given, the option has no button in a browser, and is taken by waiting for so many seconds."""
 
+    def __post_init__(self) -> None:
+        odds = [(str(outcome), checks.number("a chance in odds", chance, 0, 1 + 1e-9)) for outcome, chance in self.odds]
+        after = self.after and checks.number("after", self.after, 0)
+        vars(self).update(
+            action=int(self.action), name=str(self.name), details=_lines(self.details), odds=odds, after=after
+        )
+
 
 @dataclass(frozen=True)
 class Screen:
@@ -46,6 +54,14 @@ class Screen:
     """If given, the options are cards. Each gets one of these and a letter, which are dealt anew for each person."""
     keeps_order: bool = False
     """Whether the options' sides mean something. Otherwise they are balanced across people."""
+
+    def __post_init__(self) -> None:
+        texts = {name: str(getattr(self, name)) for name in ("heading", "outcome", "total", "symbols")}
+        vars(self).update(texts, keeps_order=bool(self.keeps_order), facts=_lines(self.facts), tiles=_lines(self.tiles))
+
+
+def _lines(texts: Sequence[object]) -> list[str]:
+    return [texts] if isinstance(texts, str) else list(map(str, texts))
 
 
 def default_screen(task: "Task", past: Past) -> Screen:

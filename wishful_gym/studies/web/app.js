@@ -5,7 +5,8 @@ const main = document.querySelector("main");
 const trouble = document.querySelector("#trouble");
 const spoken = document.querySelector("#spoken"); // for screen readers
 const address = new URLSearchParams(location.search);
-const request = crypto.getRandomValues(new Uint32Array(4)).join("-").padEnd(16, "-");
+const MOST_WAITS = 15; // choices made by waiting, after which we ask whether anybody is there
+let waits = MOST_WAITS;
 let recruit = ""; // the recruiter's id
 let keys = {}; // what each key does now
 let timer;
@@ -27,7 +28,8 @@ function button(kind, label, onclick) {
 
 // Blank lines part paragraphs. One that starts with "# " is a heading, and with "- " a list.
 function prose(text) {
-  return text.trim().split(/\n\s*\n/).map((part) => {
+  const spaced = text.replace(/^# .*/gm, "\n$&\n").replace(/:\n- /g, ":\n\n- ");
+  return spaced.trim().split(/\n\s*\n/).map((part) => {
     if (part.startsWith("# ")) return make("h2", part.slice(2));
     if (part.startsWith("- ")) return make("ul", part.slice(2).split("\n- ").map((item) => make("li", item)));
     return make("p", part);
@@ -44,7 +46,7 @@ async function send(message) {
         body: JSON.stringify({ ...message, id: recruit }),
         signal: AbortSignal.timeout(15000),
       });
-      if (response.status === 409) return send({ do: "look" });
+      if (response.status === 409) return { ...(await send({ do: "look" })), wasStale: true };
       if (response.status !== 429 && response.status < 500) {
         const reply = await response.json();
         trouble.textContent = reply.refusal || "";
@@ -76,6 +78,7 @@ function draw(name, ...parts) {
 
 function show(page) {
   document.title = page.title || "Study";
+  if (page.page !== "consent") localStorage.removeItem(`request ${recruit}`);
   PAGES[page.page](page);
 }
 
@@ -84,7 +87,11 @@ function consent(page) {
   const asks = page.id_parameter && !recruit;
   const agree = () => {
     if (asks) recruit = field.value.trim();
-    go({ do: "consent", request });
+    if (recruit) address.set(page.id_parameter, recruit);
+    if (recruit) history.replaceState(null, "", `?${address}`); // so that a reload finds the session
+    // Kept until it is answered, so that the server knows it again even after a reload.
+    localStorage[`request ${recruit}`] ||= crypto.getRandomValues(new Uint32Array(4)).join("-").padEnd(16, "-");
+    go({ do: "consent", request: localStorage[`request ${recruit}`] });
   };
   draw("consent",
     make("h1", page.title || "Welcome"),
@@ -133,7 +140,9 @@ function header(page) {
 }
 
 function choice(page) {
-  if (page.notice) return notice(page);
+  const waited = page.options.findIndex((option) => option.after !== null);
+  if (page.notice || (waited >= 0 && waits >= MOST_WAITS)) return notice(page);
+  const focused = [...main.querySelectorAll(".option")].findIndex((one) => one.matches(":focus-visible"));
   const outcome = make("p.outcome");
   const buttons = page.options.map((option, index) => {
     const symbol = [...page.symbols][index];
@@ -164,8 +173,9 @@ function choice(page) {
   if (visible.length === 1) keys[" "] = visible[0];
   if (visible.length > 1 && visible.length < 4) Object.assign(keys, { ArrowLeft: visible[0], ArrowRight: visible.at(-1) });
 
+  visible[focused]?.focus({ preventScroll: true }); // for those who choose by Tab and Enter
+
   const shownAt = performance.now();
-  const waited = page.options.findIndex((option) => option.after !== null);
   const wait = () => {
     const isAway = () => document.hidden || help.open; // then waiting is no choice
     timer = setTimeout(() => (isAway() ? wait() : choose(waited, performance.now())), 1000 * page.options[waited].after);
@@ -177,24 +187,29 @@ function choice(page) {
     main.dataset.page = "outcome";
     clearTimeout(timer);
     buttons[index].classList.add("chosen");
+    waits = index === waited ? waits + 1 : 0;
     const seconds = Math.max(0, Math.round(now - shownAt)) / 1000;
     const next = await send({ do: "choose", trial: page.trial, position: index + 1, seconds });
     if (!next) return;
-    // If another tab has gone further, the outcome is not this choice's.
-    if (next.outcome && (next.page === "end" || next.trial === page.trial + 1)) {
-      outcome.replaceChildren(make("strong", next.outcome));
-      spoken.textContent = next.outcome;
-      if (!next.notice) main.querySelector(".total").textContent = next.total;
-      await sleep(page.pause);
-    }
+    // The stored choice may be another tab's, and then its outcome is not this option's.
+    if (next.wasStale) buttons[index].classList.remove("chosen");
+    const told = next.wasStale ? "This choice had been saved already" : next.outcome;
+    outcome.replaceChildren(told ? make("strong", told) : "");
+    spoken.textContent = told || "";
+    if (next.total && !next.notice) main.querySelector(".total").textContent = next.total;
+    await sleep(page.pause);
     show(next);
   }
 }
 
 function notice(page) {
-  const next = button("primary", "Continue", () => choice({ ...page, notice: "", outcome: "" }));
-  draw("notice", header(page), make("h1", page.notice), make("p.fact", "Take a break if you like."), make("div.actions", next));
-  spoken.textContent = page.notice;
+  const text = page.notice || "Ready?";
+  const next = button("primary", "Continue", () => {
+    waits = 0;
+    choice({ ...page, notice: "", outcome: "" });
+  });
+  draw("notice", header(page), make("h1", text), make("p.fact", "Take a break if you like."), make("div.actions", next));
+  spoken.textContent = text;
   next.focus();
 }
 
@@ -219,7 +234,7 @@ addEventListener("keydown", (event) => {
   if (!event.repeat) target.click(); // a key that is held down chooses once
 });
 
-// The server says which part of the address is the id. It may be another person's than this browser's last.
+// The server says which part of the address is the id.
 send({ do: "look" }).then(async (page) => {
   recruit = (address.get(page.id_parameter) || "").trim();
   const own = recruit ? await send({ do: "look" }) : page;

@@ -59,6 +59,7 @@ def read(
     sheet = sheet.only(np.ones(len(sheet), bool))  # a copy, so that the same cells can be read again
     rows.drop_repeated_headers(sheet, choice_names)
     rows.apply_where(sheet, description)
+    description = worlds.with_recorded_names(sheet, description)
     arrays = [name for name in (*wanted, *worlds.shown_by(env, description.env)) if name not in description.features]
     found = roles.find(sheet, description, arrays + roles.shown_in_our_file(sheet))
     stages = description.stages or [Stage(action=found["action"], reward=found.get("reward", []))]

@@ -1,5 +1,6 @@
 """The world in which each choice was made, and whether it could have produced that choice."""
 
+import json
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
@@ -13,6 +14,7 @@ from wishful_gym.core.checks import Bools, Floats, Ints
 from wishful_gym.mdp.model import MDP
 from wishful_gym.mdp.outcomes import nearest_of
 from wishful_gym.trials.io import spelling
+from wishful_gym.trials.io.description import Description, described
 from wishful_gym.trials.io.sheet import Sheet, listed, present, short
 from wishful_gym.trials.reading.roles import Roles, joined
 from wishful_gym.trials.trials import Played, Trials
@@ -75,6 +77,14 @@ def of_rows(sheet: Sheet, roles: Roles, calls: list[str], starts_episode: Bools)
     is_within = (numbers != np.roll(numbers, 1)) & ~starts_episode
     sheet.refuse(is_within, "the world changes within an episode. Mark episodes with --episode or --block")
     return numbers
+
+
+def with_recorded_names(sheet: Sheet, description: Description) -> Description:
+    """A study in a user's Task lists its actions and states in order, for readers to whom that Task is unknown."""
+    if not ("study_block" in sheet and "action_names" in sheet and "state_names" in sheet and len(sheet)):
+        return description
+    recorded = {f"{it}s": json.loads(sheet.labels(f"{it}_names", spelling.text)[0]) for it in ("action", "state")}
+    return described(None, recorded | description.model_dump(exclude_unset=True))
 
 
 def recorded_in(sheet: Sheet, roles: Roles) -> list[str]:
