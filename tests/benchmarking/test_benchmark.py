@@ -102,7 +102,7 @@ def test_an_interrupted_run_resumes_with_its_profile_and_loads_no_model(write):
     job = SMALL | {"agents": ["JobSeeker(bias=1)", "mine.py:train"], "tasks": "described_market"}
     with pytest.raises(KeyboardInterrupt):
         wg.benchmark(**job, out="out", progress=stop)
-    with pytest.raises(ValueError, match="--reuse"):
+    with pytest.raises(ValueError, match="reuse=True"):
         wg.benchmark(**job, out="out")
     resumed, unbroken = wg.benchmark(**job, out="out", reuse=True), wg.benchmark(**job)
     pd.testing.assert_frame_equal(resumed.scores, unbroken.scores)

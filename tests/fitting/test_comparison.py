@@ -105,7 +105,7 @@ def study(seed, arms, people=24, trials=100, **typical):
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.slow
 def test_a_modest_effect_that_everyone_shares_is_found_and_an_absent_one_is_not(seed):
-    agents = ["QLearning", "QLearning(stickiness=free)"]
+    agents = ["QLearning", "QLearning(stickiness=free, initial_value=0)"]
     for stickiness, true in zip((0, 0.15), agents, strict=True):
         trials = study(seed, (0.75, 0.25), learning_rate=0.3, temperature=0.2, stickiness=stickiness)
         assert quiet_fit(trials, agents).comparison["agent"].tolist()[::2] == [true, "chance"]

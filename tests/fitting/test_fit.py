@@ -169,7 +169,9 @@ def test_recovery_and_confusion(tmp_path):
 def test_the_unit_of_reward_changes_only_the_unit_of_the_estimates(unit):
     trials = in_blocks(5, learning_rate=0.3, temperature=0.2, stickiness=0.15)
     fits = [
-        wg.fit(trials.assign(reward=size * trials["reward"]), "QLearning(stickiness=free)", held_out=0).table.iloc[0]
+        wg.fit(
+            trials.assign(reward=size * trials["reward"]), "QLearning(stickiness=free, initial_value=0)", held_out=0
+        ).table.iloc[0]
         for size in (1, unit)
     ]
     for name, factor in (("log_likelihood", 1), ("learning_rate", 1), ("temperature", unit), ("stickiness", unit)):

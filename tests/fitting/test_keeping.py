@@ -76,7 +76,7 @@ def test_a_kept_fit_is_not_taken_for_that_of_other_data(tmp_path, fitted):
 def test_after_an_interruption_ones_own_agent_is_reused_only_if_asked(answer, fits, tmp_path, fitted):
     with pytest.raises(KeyboardInterrupt):
         quiet_fit(TRIALS, [Coin, "UCB"], out=tmp_path)
-    with pytest.raises(ValueError, match=r"--reuse.*--fresh"):
+    with pytest.raises(ValueError, match=r"reuse=True.*fresh=True"):
         quiet_fit(TRIALS, [Coin, "UCB"], out=tmp_path)
     quiet_fit(TRIALS, [Coin, "UCB"], out=tmp_path, **{answer: True})
     assert fitted.count("Coin") == fits

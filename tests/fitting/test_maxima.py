@@ -84,7 +84,7 @@ def test_a_whole_number_is_found_in_a_small_range_and_in_a_large_one(most):
     assert row[["sides", "sides_low", "sides_high"]].tolist() == [7, 6, 8]
 
 
-@pytest.mark.parametrize("agent", ["QLearning", "QLearning(stickiness=free)", "UCB", "RandomUtility"])
+@pytest.mark.parametrize("agent", ["QLearning", "QLearning(stickiness=free, initial_value=0)", "UCB", "RandomUtility"])
 def test_nobody_elses_rewards_change_a_fit(agent):
     trials = people(2, learning_rate=0.3, temperature=0.02)[["subject", "action", "reward"]]
     trials.loc[trials.index[-1], "reward"] = 1000

@@ -81,7 +81,7 @@ def test_an_interrupted_run_goes_on_and_gives_the_same_table(tmp_path, monkeypat
     with pytest.raises(KeyboardInterrupt):
         wg.power(two_phases(20), agent, **keys, out=tmp_path, progress=interrupt)
     if is_own:
-        with pytest.raises(ValueError, match="--reuse"):
+        with pytest.raises(ValueError, match="reuse=True"):
             run()
     assert [run(reuse=is_own), run(), run(fresh=True)] == [3, 6 * is_own, 6]
     with pytest.raises(FileExistsError, match="differ in seed"):

@@ -69,7 +69,7 @@ def test_a_mistake_is_refused_with_its_block_and_key(write, old, new, message):
 @pytest.mark.parametrize("world", ["mine.py:Mine", "mine:Mine", "mine:Mine-v0(steps=2)"])
 def test_a_study_file_runs_no_code(write, tmp_path, world):
     write({"mine.py": "open('ran', 'w')", "study.toml": f'[[blocks]]\nworld = "{world}"'})
-    with pytest.raises(ValueError, match=r"block 1, world: .* runs no code.*--load"):
+    with pytest.raises(ValueError, match=r"block 1, world: .* runs no code.*wg.register"):
         wg.Study.load("study.toml")
     assert not (tmp_path / "ran").exists()
 
@@ -254,7 +254,7 @@ def test_the_commands_design_and_size_a_study_of_ones_own(write, registry, tmp_p
     def run(*words):
         return CliRunner().invoke(app, list(words), catch_exceptions=False).output
 
-    with pytest.raises(ValueError, match=r"unknown Task 'Offer'.*--load"):
+    with pytest.raises(ValueError, match=r"unknown Task 'Offer'.*wg.register"):
         run("design", "all.toml", *own[:2], "--blocks", "1", "--out", "study.toml")
     assert "posterior sd" in run("design", "all.toml", *own, "--blocks", "1", "--out", "study.toml")
     assert [it.world for it in wg.Study.load("study.toml").blocks] == ["Offer(size=3)"]

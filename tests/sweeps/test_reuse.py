@@ -91,7 +91,7 @@ def test_after_an_interruption_the_user_says_whether_their_code_has_changed(writ
     write({"mine.py": agent_file(2)})
     files = contents()
     for _ in range(2):
-        with pytest.raises(ValueError, match=r"Mine k=0 in Lottery-v0. Pass --reuse .* --fresh"):
+        with pytest.raises(ValueError, match=r"Mine k=0 in Lottery-v0. Pass reuse=True .* fresh=True"):
             returns()
     assert contents() == files
     assert returns(**{answer: True}) == expected
@@ -120,7 +120,7 @@ def test_an_interrupted_run_keeps_the_cells_that_it_was_told_to_reuse(write):
     returns()
     before = written()
     interrupt(after=0.3, reuse=True)
-    with pytest.raises(ValueError, match="--reuse"):
+    with pytest.raises(ValueError, match="reuse=True"):
         returns()
     returns(reuse=True)
     assert written() == before

@@ -59,7 +59,7 @@ def test_options_by_position_by_name_and_by_menu_agree():
 
 def test_a_choice_that_may_be_a_position_or_a_name_is_refused():
     frame = pd.DataFrame({"left": [1, 2], "right": [2, 1], "choice": [2, 1]})
-    with pytest.raises(ValueError, match="--chosen-by"):
+    with pytest.raises(ValueError, match="`chosen_by`"):
         wg.read_trials(frame, options=["left", "right"])
     readings = [wg.read_trials(frame, options=["left", "right"], chosen_by=way) for way in ("name", "position")]
     assert [trials.steps["action"].tolist() for trials in readings] == [[1, 0], [1, 1]]
@@ -85,7 +85,7 @@ def test_a_row_with_stages_is_its_steps_and_a_missed_one_is_dropped_whole():
     rows = [(1, 2, 2, 1), (2, 3, 0, 0), (2, 3, 1, 0), (1, 0, 0, 0), (0, 0, 0, 0), (1, 2, 1, 1)]
     frame = pd.DataFrame(rows, columns=["choice_1", "state", "choice_2", "reward"])
     stages = [{"action": "choice_1"}, {"state": "state", "action": "choice_2", "reward": "reward"}]
-    with pytest.raises(ValueError, match="--missing"):
+    with pytest.raises(ValueError, match="`missing`"):
         wg.read_trials(frame, stages=stages)
     trials = wg.read_trials(frame, stages=stages, missing=[0])
     steps = trials.steps[["state", "action", "reward", "terminated"]].tolist()
@@ -103,9 +103,9 @@ def test_features_come_from_expressions_and_follow_the_options():
 def test_features_for_each_action_need_the_order_of_the_actions():
     frame = pd.DataFrame({"choice": ["safe", "risky"], "reward": 1, "p": 1, "q": 2})
     said = {"features": {"prize": ["p", "q"], "paid": ["p", "q"]}}
-    with pytest.raises(ValueError, match="--actions"):
+    with pytest.raises(ValueError, match="`actions`"):
         wg.fit(frame, Regretful, **said)
-    with pytest.raises(ValueError, match="--feature prize=COLUMN,COLUMN"):
+    with pytest.raises(ValueError, match="features=..prize.: ..COLUMN., .COLUMN"):
         wg.fit(frame, Regretful, actions=["safe", "risky"])
 
 
@@ -144,7 +144,7 @@ def test_recorded_trials_name_their_world_and_fit_back_with_no_keywords(tmp_path
 
 
 def test_trials_that_the_assumed_world_could_not_have_produced_are_refused():
-    with pytest.raises(ValueError, match=r"row 4: this episode is shorter than the 40 steps.*--env"):
+    with pytest.raises(ValueError, match=r"row 4: this episode is shorter than the 40 steps.*`env`"):
         wg.fit(careers(years=5).drop(columns="world"), "Planner")
     with pytest.raises(ValueError, match="after an episode's 40 steps"):
         wg.fit(careers(years=50).drop(columns="world"), "Planner")
@@ -185,7 +185,7 @@ def test_a_fit_says_what_it_read_first_and_its_report_repeats_that(tmp_path, cap
 def test_relabelled_recordings_say_how_to_leave_their_world_out():
     trials = careers(years=5)
     trials["action"] = trials["action"].cat.rename_categories(["stay", "go"])
-    with pytest.raises(ValueError, match="--world none"):
+    with pytest.raises(ValueError, match="world=False"):
         wg.read_trials(trials)
     assert wg.read_trials(trials, world=False).action_names == ["go", "stay"]
 
@@ -239,7 +239,7 @@ class Repeater(wg.agents.Learner):
 @pytest.mark.slow
 def test_a_learner_needs_no_reward_if_the_user_says_there_is_none():
     frame = pd.DataFrame({"choice": [0, 1, 1]})
-    with pytest.raises(ValueError, match="--reward none"):
+    with pytest.raises(ValueError, match="reward=False"):
         wg.likelihood(frame, Repeater)
     assert wg.likelihood(frame, Repeater, reward=False)([]).item() == pytest.approx(math.log(0.8 * 0.2 * 0.8))
 
@@ -276,7 +276,7 @@ def test_an_agent_that_treats_labels_unequally_gets_them_by_name_or_asks(name, e
         if is_clear:
             assert wg.likelihood(source, name)(values) == expected
         else:
-            with pytest.raises(ValueError, match=f"in the agent's order with --{role}s"):
+            with pytest.raises(ValueError, match=f"in the agent's order with `{role}s`"):
                 wg.fit(source, ["QLearning", name])
 
 

@@ -29,7 +29,7 @@ def test_two_sheets_of_choices_are_ambiguous(tmp_path):
     with pd.ExcelWriter(tmp_path / "study.xlsx") as book:
         FRAME.to_excel(book, sheet_name="One")
         FRAME.assign(reward="x").to_excel(book, sheet_name="Two")
-    with pytest.raises(ValueError, match="--sheet"):
+    with pytest.raises(ValueError, match="`sheet`"):
         wg.read_trials(tmp_path / "study.xlsx")
     assert seen(wg.read_trials(tmp_path / "study.xlsx", sheet="One")) == EXPECTED
     with pytest.raises(ValueError, match="row 2: reward 'x'"):
@@ -82,7 +82,7 @@ def test_bids_names_give_the_subject_and_the_order_of_runs(tmp_path):
     assert wg.read_trials(tmp_path, block="run").steps["starts_block"].sum() == 6
 
     (folder / "sub-02_task-rest_events.tsv").write_text("onset\tduration\n0\t1\n")
-    with pytest.raises(ValueError, match="--where task=bandit"):
+    with pytest.raises(ValueError, match="where='task=bandit'"):
         wg.read_trials(tmp_path)
     assert len(wg.read_trials(tmp_path, where="task=bandit").steps) == 12
 
@@ -129,7 +129,7 @@ def test_bids_goes_by_run_numbers_leaves_copies_out_and_never_guesses_the_order_
     assert wg.read_trials(tmp_path).steps["reward"].tolist() == [1, 1, 0, 0]
     for name, session in zip(names, ["pre", "post"], strict=False):
         (tmp_path / name).rename(tmp_path / f"sub-1_ses-{session}_events.tsv")
-    with pytest.raises(ValueError, match="--block session"):
+    with pytest.raises(ValueError, match="block='session'"):
         wg.read_trials(tmp_path)
 
 

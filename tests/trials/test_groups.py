@@ -49,7 +49,7 @@ def test_each_condition_has_the_world_that_is_given_or_recorded(env):
         ({}, {"env": {"gain": GAIN, "loss": LOSS, "neutral": GAIN}}, "'neutral' has an env but no trials"),
         ({}, {"env": {"gain": GAIN}}, "'loss' has no env"),
         ({}, {"env": {"gain": GAIN, "loss": GAIN}}, "never pays this reward"),
-        ({}, {"env": {"gain": GAIN}, "group": False, "block": "condition"}, "name it with --group"),
+        ({}, {"env": {"gain": GAIN}, "group": False, "block": "condition"}, "name it with `group`"),
     ],
 )
 def test_a_group_that_cannot_be_compared_is_named(change, keywords, message):

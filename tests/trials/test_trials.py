@@ -94,9 +94,9 @@ def test_a_dataframe_and_named_columns():
         ("Title\n\n" + CLEAN.replace("-1", "-1,5"), "line 5, saw 7"),
         (CLEAN.replace("-1", "-1,5"), "line 3"),
         (CLEAN.replace("0.5", '"1,000"'), "decimals or thousands"),
-        (CLEAN.replace(",", ";").replace("0.5", "1.250"), "line 2: .* --decimal"),
+        (CLEAN.replace(",", ";").replace("0.5", "1.250"), "line 2: .* decimal="),
         (CLEAN.replace("bob", "ann"), "line 7: subject 'ann' has this block and trial twice"),
-        (CLEAN.replace("choice", "key"), "name it with --action"),
+        (CLEAN.replace("choice", "key"), "name it with `action`"),
         (CLEAN.replace("choice,reward", "choice,response"), "could each be the action"),
         (bytes(range(9)) * 50, "save it as CSV UTF-8"),
         ('key,choice,reward\nf,1,0\n",2,1\nj,1,0\n\n",2,0\nf,1,1', 'a " in line 3 opens a cell'),
@@ -106,21 +106,21 @@ def test_a_dataframe_and_named_columns():
         ("choice,reward\n1,0,5\n2,1\n1,1", "line 2, saw 3"),
         ("choice,reward\nf,0\n ,1\nj,1", "line 3: the choice is a space"),
         ("subject,choice\n1,a\n2,b\n1,a\n", "line 4: subject '1' comes back"),
-        ("worker,choice\n1,a\n1,b\n2,b\n2,a\n", "--subject COLUMN"),
+        ("worker,choice\n1,a\n1,b\n2,b\n2,a\n", "subject='COLUMN'"),
         (HEADER, "no choices"),
         ("", "not a table"),
         ("block,trial,choice\ngain,1,1\nloss,2,2\ngain,3,2", "line 4: block 'gain' comes back"),
         ("block,choice\n1,1\n2,2\n1,2", "line 4: block '1' comes back"),
         ("choice\nf\nj\ntoo_slow", "may mark a missed trial"),
-        ("pid,id,choice\na,7,1\na,7,2\nb,7,1\nb,7,2", "--subject COLUMN"),
+        ("pid,id,choice\na,7,1\na,7,2\nb,7,1\nb,7,2", "subject='COLUMN'"),
         ("action,choice,outcome\ngo,1,1\ngo,0,0\nno-go,1,0", "action and choice could each be the action"),
         ("choice,reward,outcome\n1,1,5\n0,0,0", "reward and outcome could each be the reward"),
-        ("choice,win,loss\n1,100,-250\n2,50,0", r"--reward 'win \+ loss'"),
+        ("choice,win,loss\n1,100,-250\n2,50,0", r"reward='win \+ loss'"),
         ("choice,reward\n1,1\n2,0\n0,0\n1,1\n2,1", "line 4: the choice '0' may mark a missed trial"),
         ("choice,reward\n1,1\n2,0\n4,0", "skip a number"),
-        ("condition,choice,reward\nAB,A,1\nAC,C,0\nBC,B,0", "--options or --menu"),
-        ("type,choice,reward\nx,1,1\ny,2,0\nx,1,0", "--state type, or --state none"),
-        ("arm_left,arm_right,choice\n1,2,0\n2,3,1\n1,3,1", "--options arm_left,arm_right"),
+        ("condition,choice,reward\nAB,A,1\nAC,C,0\nBC,B,0", "`options` or `menus`"),
+        ("type,choice,reward\nx,1,1\ny,2,0\nx,1,0", "state='type', or state=False"),
+        ("arm_left,arm_right,choice\n1,2,0\n2,3,1\n1,3,1", "options=..arm_left', 'arm_right"),
     ],
 )
 def test_what_cannot_be_read_is_named(tmp_path, text, message):
@@ -130,7 +130,7 @@ def test_what_cannot_be_read_is_named(tmp_path, text, message):
 
 def test_people_with_the_same_number_are_never_pooled(tmp_path):
     text = "experiment,subject,trial,choice\n1,1,1,a\n2,1,1,b\n2,1,2,a\n"
-    with pytest.raises(ValueError, match="--subject"):
+    with pytest.raises(ValueError, match="`subject`"):
         read(tmp_path, text)
     assert list(read(tmp_path, text, subject=["experiment", "subject"]).by_subject) == ["1/1", "2/1"]
     assert len(read(tmp_path, text, where={"experiment": 2}).by_subject["1"]) == 2
@@ -146,7 +146,7 @@ def test_a_world_gives_labels_and_numbers_their_meaning(tmp_path):
     expected = [(0, 1, 1), (2, 4, 0)]
     assert choices("1,Waiter,quit\n3,movie star,KEEP") == choices("1,2,2\n3,5,1") == expected
     assert choices("0,1,1\n2,4,0", count_from=0) == expected
-    with pytest.raises(ValueError, match="--count-from"):
+    with pytest.raises(ValueError, match="`count_from`"):
         choices("0,1,1\n2,4,0")
     with pytest.raises(ValueError, match=r"line 2: unknown state 'wayter'; did you mean 'waiter'"):
         choices("0,wayter,quit")
@@ -166,7 +166,7 @@ def two_armed(third, reward):
 
 @pytest.mark.parametrize(("code", "reward"), [("None", ""), ("0", "0"), ("-1", "-1"), ("#DIV/0!", "1"), ("inf", "1")])
 def test_a_code_for_a_missed_trial_never_becomes_an_action_unasked(tmp_path, code, reward):
-    with pytest.raises(ValueError, match=r"line 22: the choice .* --missing"):
+    with pytest.raises(ValueError, match=r"line 22: the choice .* `missing`"):
         read(tmp_path, two_armed(code, reward))
     trials = read(tmp_path, two_armed(code, reward), missing=[code])
     assert (trials.action_names, trials.missed) == (["1", "2"], 1)
@@ -199,7 +199,7 @@ def test_the_decimal_mark_can_be_declared(tmp_path):
     assert [read(tmp_path, text, decimal=mark).steps["reward"][0] for mark in ".,"] == [1.25, 1250]
 
 
-@pytest.mark.parametrize(("name", "message"), [("who", "--subject COLUMN"), ("id", "id differs in every row")])
+@pytest.mark.parametrize(("name", "message"), [("who", "subject='COLUMN'"), ("id", "id differs in every row")])
 def test_people_are_neither_pooled_nor_shredded_by_an_unknown_column(name, message):
     who = range(20) if name == "id" else [0] * 10 + [1] * 10
     frame = pd.DataFrame({name: who, "trial": range(20), "choice": [0, 1] * 10})
@@ -236,7 +236,7 @@ def test_each_file_has_its_own_decimal_mark_and_its_own_people(tmp_path):
     (tmp_path / "b.csv").write_text("choice,reward\n1,2.125\n2,1.250\n")
     assert read_trials(tmp_path).steps["reward"].tolist() == [0.5, 1.5, 2.125, 1.25]
     (tmp_path / "a.csv").write_text("pid,choice,reward\nx,1,0\nx,2,0\ny,1,0\ny,2,0\n")
-    with pytest.raises(ValueError, match="--subject COLUMN"):
+    with pytest.raises(ValueError, match="subject='COLUMN'"):
         read_trials(tmp_path)
 
 
@@ -251,7 +251,7 @@ def test_excels_encodings_keep_an_accent_however_late_it_comes(tmp_path, encodin
 
 
 def test_the_separator_can_be_declared(tmp_path):
-    with pytest.raises(ValueError, match="--separator"):
+    with pytest.raises(ValueError, match="`separator`"):
         read(tmp_path, CLEAN.replace(",", ":"))
     assert essence(read(tmp_path, CLEAN.replace(",", ":"), separator=":")) == EXPECTED
     assert essence(read(tmp_path, CLEAN.replace(",", "\t"), separator="tab")) == EXPECTED
@@ -269,7 +269,7 @@ def test_an_unquoted_space_is_what_the_user_says(tmp_path):
 def test_the_subject_of_other_programs_is_known_and_no_guess_is_offered(name):
     frame = pd.DataFrame({"Local Timezone": [0] * 4 + [1] * 4, name: sorted([5, 6, 7, 8] * 2), "choice": [1, 2] * 4})
     assert list(read_trials(frame).by_subject) == ["5", "6", "7", "8"]
-    with pytest.raises(ValueError, match="say --subject COLUMN"):
+    with pytest.raises(ValueError, match="say subject='COLUMN'"):
         read_trials(frame.rename(columns={name: "code"}))
 
 

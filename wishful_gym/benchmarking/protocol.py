@@ -24,7 +24,7 @@ from wishful_gym.simulation.exact import expected_return, is_table
 from wishful_gym.simulation.sampled import simulate
 from wishful_gym.sweeps import scoring
 from wishful_gym.sweeps.cells import Cell, Score
-from wishful_gym.sweeps.measuring import log_lives
+from wishful_gym.sweeps.measuring import log_runs
 from wishful_gym.sweeps.training.trained import derived_seed
 from wishful_gym.sweeps.worlds import BuiltWorld
 from wishful_gym.worlds.world import World
@@ -76,7 +76,7 @@ def _saved(policy: Any, cell: Cell) -> dict[str, bytes]:
 
 
 def _of_agent(cell: Cell, built: BuiltWorld, log: Log, before: int, episodes: int, luck: int) -> Score:
-    """Score an agent that acts for itself. Where it can keep what it learns, it lives `before` episodes first."""
+    """Score an agent that acts for itself. Where it can keep what it learns, it plays `before` episodes first."""
     task, world = SUITE[cell.world.label], built.world
     with ExitStack() as stack:
         try:
@@ -92,9 +92,9 @@ def _of_agent(cell: Cell, built: BuiltWorld, log: Log, before: int, episodes: in
         elif task.is_redrawn:
             mean = simulate(agent, env, runs=episodes, seed=luck).mean
         else:
-            life = simulate(agent, env, runs=1, episodes=before + episodes, seed=luck)
-            log_lives(agent, life, 0, task.ceiling, log)
-            mean, agent = float(life.returns[0, before:].mean()), life.last_agent
+            run = simulate(agent, env, runs=1, episodes=before + episodes, seed=luck)
+            log_runs(agent, run, 0, task.ceiling, log)
+            mean, agent = float(run.returns[0, before:].mean()), run.last_agent
         for step in () if log.latest_step else (0, before * (world.layout.steps or 0)):
             log.returns(mean, task.ceiling, step)
         if cell.world.label in TRAITS:

@@ -19,6 +19,7 @@ from wishful_gym.benchmarking.suite import FOR_NETWORKS, SEEDS, STEPS, SUITE, VE
 from wishful_gym.catalog.agents import agent_name, is_algorithm, is_training_function
 from wishful_gym.catalog.loading import package_of
 from wishful_gym.core import checks
+from wishful_gym.core.flags import naming_keywords
 from wishful_gym.core.storage import PathLike
 from wishful_gym.output.messages import Progress, now_and_then, say
 from wishful_gym.sweeps import spec as specs
@@ -33,6 +34,7 @@ QUICK_STEPS, QUICK_SEEDS = 100_000, 2
 MOST_STEPS = 10**10
 
 
+@naming_keywords()
 def benchmark(
     agents: Any,
     *,

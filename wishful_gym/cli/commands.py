@@ -84,8 +84,8 @@ def run(
     seeds: Annotated[
         int | None, option("--seeds", "N", "Trainings of each algorithm; multiplies --runs for others.")
     ] = None,
-    runs: Annotated[int | None, option("--runs", "N", "Lives to sample where no exact score exists (1,000).")] = None,
-    episodes: Annotated[int | None, option("--episodes", "N", "Episodes in each life (1).")] = None,
+    runs: Annotated[int | None, option("--runs", "N", "Runs to sample where no exact score exists (1,000).")] = None,
+    episodes: Annotated[int | None, option("--episodes", "N", "Episodes in each run (1).")] = None,
     baseline: Annotated[str | None, option("--baseline", "NAME", "The agent that gains are measured from.")] = None,
     seed: Annotated[int | None, option("--seed", "N", "Fixes all chance (0).")] = None,
     out: Out = None,

@@ -8,6 +8,7 @@ import typer
 from typer.core import TyperCommand
 
 from wishful_gym.catalog.loading import one_call
+from wishful_gym.core.flags import at_command_line
 
 
 class Command(TyperCommand):
@@ -20,8 +21,12 @@ class Command(TyperCommand):
         return super().parse_args(ctx, args)
 
     def invoke(self, ctx: Any) -> Any:
-        with one_call():
-            return super().invoke(ctx)
+        before = at_command_line.set(True)
+        try:
+            with one_call():
+                return super().invoke(ctx)
+        finally:
+            at_command_line.reset(before)
 
 
 def option(name: str, metavar: str, text: str) -> object:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from wishful_gym.core.checks import Floats
+from wishful_gym.core.flags import for_caller
 from wishful_gym.fitting.bayes.evidence import Evidence, first_held_out
 from wishful_gym.fitting.bayes.posterior import Posterior
 from wishful_gym.fitting.bayes.sampler import Draws
@@ -56,7 +57,7 @@ class Estimates:
         """What must be read before any result."""
         found = []
         if self.posterior and not self.has_converged:
-            advice = "Raise --most-draws, or fix a parameter that the data say little about."
+            advice = for_caller("Raise --most-draws or fix a parameter that the data say little about.")
             found.append(f"NOT CONVERGED: do not rely on {self.label}. {self.posterior.diagnosis}. {advice}")
         for name, span in self.likelihood.model.free.items():
             for side in (side for side, end in enumerate((span.low, span.high)) if end in span.imposed):
@@ -93,7 +94,8 @@ class Estimates:
         """A sentence for each kind of flag that any estimate has."""
         found = []
         if impossible := self.table["impossible_choices"].sum():
-            found.append(f"{self.label} gives {impossible:,} choices probability 0: let it slip, with --free slip.")
+            advice = for_caller("let it slip, with --free=slip")
+            found.append(f"{self.label} gives {impossible:,} choices probability 0: {advice}.")
         for flag, words in CAUTIONS.items():
             counts = self.table.get(flag, pd.Series([""])).str.split().explode().value_counts()
             found += [f"{self.label}: {name} {words} for {n} of {len(self.found)}." for name, n in counts.items()]

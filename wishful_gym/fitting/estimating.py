@@ -128,7 +128,7 @@ class KeptFits:
             if not compiled.is_ours(evidence.likelihood.model.kind) and self._path(evidence).exists():
                 raise ValueError(
                     f"an interrupted run left a finished fit of your own {evidence.likelihood.model.label}."
-                    " Pass --reuse (reuse=True) if its code has not changed since, or else --fresh (fresh=True)"
+                    " Pass --reuse if its code has not changed since, or else --fresh"
                 )
 
     def estimate(self, evidence: Evidence, progress: Progress) -> Estimates:

@@ -1,11 +1,13 @@
 """Fitting agents to people's choices."""
 
 import hashlib
+import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
 from wishful_gym.catalog.loading import one_call
+from wishful_gym.core.flags import naming_keywords
 from wishful_gym.core.storage import PathLike
 from wishful_gym.fitting import estimating
 from wishful_gym.fitting.bayes.evidence import Settings
@@ -24,6 +26,7 @@ from wishful_gym.trials.reading.worlds import Worlds
 from wishful_gym.trials.trials import Trials
 
 
+@naming_keywords()
 def fit(
     trials: Source | Trials | Result,
     agents: Agents,
@@ -81,7 +84,7 @@ def fit(
     with one_call():
         parsed = parse_agents(agents)
         formulas = effects_for(parsed, {} if effects is None else effects)
-        said = described(task, description, fit.__kwdefaults__ or ())
+        said = described(task, description, inspect.signature(fit).parameters)
         data = trials_for(parsed, trials, said, env, columns_in(*formulas), people)
     show(data)
     models = models_for(parsed, fixed or {}, free, data, formulas, correlated)

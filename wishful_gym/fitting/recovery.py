@@ -13,6 +13,7 @@ from wishful_gym.agents import BasePlanner, UniformRandom
 from wishful_gym.catalog.loading import one_call
 from wishful_gym.catalog.worlds import as_world
 from wishful_gym.core import checks
+from wishful_gym.core.flags import naming_keywords
 from wishful_gym.core.storage import PathLike
 from wishful_gym.core.wrappers import Env
 from wishful_gym.fitting import estimating
@@ -78,6 +79,7 @@ class Simulated(NamedTuple):
 
 
 @one_call()
+@naming_keywords()
 def recover(
     agents: Agents,
     env: Env | MDP | str | None = None,
@@ -124,6 +126,7 @@ def recover(
     return _recovered(models, simulate_model, settings, spec, out, fresh, progress or now_and_then("Recovering"))
 
 
+@naming_keywords()
 def of_fits(
     fits: list[Estimates], settings: Settings, seed: int, out: PathLike | None, fresh: bool, progress: Progress
 ) -> Recovery:

@@ -195,7 +195,7 @@ class Results:
         shutil.rmtree(self.unfinished, ignore_errors=True)
         raise FileExistsError(
             f"{self.folder} holds different results, so the new ones are in {beside}."
-            " To replace a folder's results, pass --fresh (fresh=True)"
+            " To replace a folder's results, pass --fresh"
         )
 
 

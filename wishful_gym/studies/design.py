@@ -12,6 +12,7 @@ from scipy import sparse, special, stats
 from wishful_gym.catalog.loading import one_call
 from wishful_gym.core import checks
 from wishful_gym.core.checks import Floats, Ints
+from wishful_gym.core.flags import naming_keywords
 from wishful_gym.core.storage import PathLike
 from wishful_gym.fitting.bayes.posterior import values_at
 from wishful_gym.fitting.likelihood.models import Free, Model, parse_agents
@@ -33,6 +34,7 @@ RANDOM_STUDIES, PEOPLE_IN_EACH = 16, 12  # for the spread that is reported
 
 
 @one_call()
+@naming_keywords()
 def design(
     candidates: Study | PathLike | Iterable[Any],
     agent: str | type,

@@ -23,6 +23,7 @@ from wishful_gym import compiled
 from wishful_gym.catalog.loading import one_call
 from wishful_gym.core import checks, storage
 from wishful_gym.core.checks import Floats
+from wishful_gym.core.flags import naming_keywords
 from wishful_gym.fitting.estimating import spec_of
 from wishful_gym.fitting.likelihood.models import Free, Model, parse_agents
 from wishful_gym.output import folders, plots
@@ -77,6 +78,7 @@ class Job:
 
 
 @one_call()
+@naming_keywords()
 def power(
     study: Study | storage.PathLike,
     agent: str | type,
@@ -166,7 +168,7 @@ def _paths(
     if not (is_ours or reuse) and any(path.exists() for path in paths.values()):
         raise ValueError(
             "an interrupted run left finished studies of your own code."
-            " Pass --reuse (reuse=True) if it has not changed since, or else --fresh (fresh=True)"
+            " Pass --reuse if it has not changed since, or else --fresh"
         )
     return paths
 

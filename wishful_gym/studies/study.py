@@ -16,6 +16,7 @@ from wishful_gym.catalog.worlds import as_world
 from wishful_gym.compiled import is_ours
 from wishful_gym.core import checks, storage
 from wishful_gym.core.checks import Floats, Ints
+from wishful_gym.core.flags import for_caller
 from wishful_gym.core.wrappers import Env
 from wishful_gym.envs import register
 from wishful_gym.sweeps.spec import SpecError, at, read
@@ -253,10 +254,11 @@ def _made(call: str) -> Env:
     name, bracket, keywords = call.partition("(")
     if ":" in name:
         bare = short(name.rpartition(":")[2] + bracket + keywords)
-        raise ValueError(f"a study file runs no code: write {bare!r} here, and give --load {short(name)}")
+        advice = for_caller("make the Task known with --load")
+        raise ValueError(f"a study file runs no code: write {bare!r} here, and {advice}")
     if not is_registered(call):
         ours = [env_id for env_id, spec in gym.registry.items() if task_behind(spec)]
-        advice = "For a Task of your own, give --load file.py:Class, or call wg.register first"
+        advice = for_caller("Make a Task of your own known with --load")
         raise ValueError(f"{checks.unknown('Task', name.strip(), ours).partition(' Choose')[0]} {advice}")
     return as_world(call)
 

@@ -17,6 +17,7 @@ from threadpoolctl import threadpool_limits
 from wishful_gym.catalog.loading import one_call
 from wishful_gym.core import checks
 from wishful_gym.core.checks import Floats
+from wishful_gym.core.flags import naming_keywords
 from wishful_gym.core.storage import PathLike
 from wishful_gym.fitting.bayes import hierarchical, marginal
 from wishful_gym.fitting.bayes.design import Design
@@ -84,6 +85,7 @@ def second_stage(scores: Floats, information: Floats) -> tuple[Floats, Floats]:
     return np.linalg.solve(total, score), gaps.T @ gaps * (people - 1) / people
 
 
+@naming_keywords()
 def two_stage_test(
     trials: Source | Trials,
     agent: str | type,

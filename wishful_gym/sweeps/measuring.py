@@ -48,7 +48,7 @@ def measure(
         samples = {name: np.bincount(market, values) / np.bincount(market) for name, values in samples.items()}
     optimum = built.optimum(runs)  # fewer runs than markets live in the first markets alone
     if log.is_open and not exact:
-        log_lives(agent, result, cell.span, optimum, log)
+        log_runs(agent, result, cell.span, optimum, log)
     facts: dict[str, object] = {"method": "sampled", "optimum": optimum, "markets": world.models}
     errors = _known_errors(result) if result.known_spread and world.models == 1 else {}
     if exact:  # A hidden MDP gives the return, but not the other measures, such as the share of what appeared.
@@ -96,7 +96,7 @@ def _known_errors(result: Result) -> dict[str, tuple[float, float]]:
     return errors
 
 
-def log_lives(agent: object, result: Result, span: int, optimum: float | None, log: Log) -> None:
+def log_runs(agent: object, result: Result, span: int, optimum: float | None, log: Log) -> None:
     lengths = result.lengths.mean(axis=0)
     if is_table(agent):
         for step in (0, span or round(lengths.sum())):

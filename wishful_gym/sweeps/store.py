@@ -13,6 +13,7 @@ from typing import Any
 from gymnasium.envs.registration import EnvSpec
 
 from wishful_gym.core import storage
+from wishful_gym.core.flags import for_caller
 from wishful_gym.output.folders import to_json, versions
 from wishful_gym.output.messages import say
 from wishful_gym.sweeps.cells import Cell, Outcome, Score, Setting
@@ -57,7 +58,7 @@ class Store:
             if cell.runs_users_code and (content := self._content(cell)) and not self._objection(cell, content):
                 raise ValueError(
                     f"an interrupted run left finished cells of your own code, such as {cell}."
-                    " Pass --reuse (reuse=True) if that code has not changed since, or else --fresh (fresh=True)"
+                    " Pass --reuse if that code has not changed since, or else --fresh"
                 )
 
     def finish(self, has_failures: bool) -> None:
@@ -66,7 +67,7 @@ class Store:
         if not has_failures:
             self._failed.unlink()
         for (verb, reason), count in self._counts.items():
-            say(f"{verb} {count:,} stored {'cell' if count == 1 else 'cells'} {reason}.")
+            say(for_caller(f"{verb} {count:,} stored {'cell' if count == 1 else 'cells'} {reason}."))
 
     def key(self, cell: Cell) -> str:
         world, world_twin = self._names[cell.world]

@@ -8,6 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from wishful_gym.core import checks
+from wishful_gym.core.flags import naming_keywords
 from wishful_gym.core.storage import PathLike
 from wishful_gym.output import folders
 from wishful_gym.output.messages import Progress
@@ -29,6 +30,7 @@ class SweepError(RuntimeError):
         super().__init__("\n".join([f"{len(failures)} cell(s) failed, and the others were kept:", *lines]))
 
 
+@naming_keywords()
 def sweep(
     spec: PathLike | Mapping[str, object] | None = None,
     *,

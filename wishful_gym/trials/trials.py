@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from wishful_gym.core.checks import Floats, Ints
+from wishful_gym.core.flags import for_caller
 from wishful_gym.core.wrappers import Env
 from wishful_gym.envs.single import TaskEnv
 from wishful_gym.mdp.model import MDP
@@ -239,10 +240,8 @@ class Trials:
         repeated = sum(count > 1 for count in Counter(person for person, _ in self.grouped.values()).values())
         if not repeated:
             return words
-        return (
-            f"{words}. {repeated:,} people are in several, and learn each apart."
-            " If those are different people, give the group's column to --subject too"
-        )
+        advice = for_caller("If those are different people, give the group's column to --subject too")
+        return f"{words}. {repeated:,} people are in several, and learn each apart. {advice}"
 
     def __repr__(self) -> str:
         return "\n".join(f"{heading}: {words}" for heading, words in self.summary().items())

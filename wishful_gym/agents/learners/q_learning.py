@@ -74,15 +74,15 @@ class QLearning(Learner):
         return given_or(self.epsilon, DEFAULT_EPSILON if self.temperature is None else 0.0)
 
     def check_defaults(self, free: set[str], given: set[str], low: float, high: float) -> None:
-        """A start that is too low or too high passes for learning more from bad surprises or from good ones."""
+        """A start that is too low or too high passes for stickiness, or for learning more from one kind of surprise."""
         has_two_rates = self.negative_learning_rate is not None and free & {"learning_rate", "negative_learning_rate"}
         midway = (low + high) / 2
         is_unsaid = "initial_value" not in free | given and self.initial_value == 0
-        if has_two_rates and is_unsaid and abs(midway) > (high - low) / 10:
+        if (has_two_rates or "stickiness" in free) and is_unsaid and abs(midway) > (high - low) / 10:
             raise ValueError(
-                f"the two learning rates depend on where values start, and the default of 0 is not"
-                f" midway between these rewards. Say which is meant: --set initial_value={midway:g} for a neutral"
-                f" start, --set initial_value=0, or --free initial_value to estimate it"
+                "two learning rates, and stickiness, depend on where values start, and the default of 0 is not"
+                f" midway between these rewards. Say which is meant: --set=initial_value={midway:g} for a neutral"
+                " start, --set=initial_value=0, or --free=initial_value to estimate it"
             )
 
     def _defaults_in_effect(self, has_next_states: bool) -> dict[str, float]:

@@ -29,7 +29,7 @@ def check(evidence: Evidence) -> None:
         others = f" and of {len(lost) - 1:,} more" if len(lost) > 1 else ""
         raise ValueError(
             f"under {likelihood.model.label}, some choices of participant {lost[0]!r}{others} are impossible"
-            " at every value that was tried: let the agent slip, with --free slip"
+            " at every value that was tried: let the agent slip, with --free=slip"
         )
 
 

@@ -163,7 +163,7 @@ def range_of(name: str, given: tuple[float, float] | None, declared: Parameter, 
     default = declared.usual or (declared.fit_range(layout) if callable(declared.fit_range) else declared.fit_range)
     span = given or (default and (unit * default[0], unit * default[1]))
     if span is None or np.shape(span) != (2,):
-        raise ValueError(f"{name} needs a range to be fitted in: give it as --free {name}=low:high")
+        raise ValueError(f"{name} needs a range to be fitted in: give it as --free={name}=low:high")
     first, last = (declared.checked(name, bound) for bound in span)
     scale = SCALES.index(declared.scale) if first > 0 or declared.scale == "rate" else LINEAR
     if declared.kind is int and scale != LOG:

@@ -16,6 +16,7 @@ from wishful_gym.catalog.agents import AgentCall
 from wishful_gym.catalog.calls import keywords_of
 from wishful_gym.catalog.loading import one_call
 from wishful_gym.core.checks import Floats
+from wishful_gym.core.flags import naming_keywords
 from wishful_gym.core.seeding import global_generators
 from wishful_gym.core.storage import PathLike
 from wishful_gym.fitting.likelihood.learners import CompiledLikelihood
@@ -81,6 +82,7 @@ class LogLikelihood:
                     model.declared[name].checked(name, span.as_kind(extreme))
 
 
+@naming_keywords()
 def likelihood(
     trials: Source | Trials | Result,
     agent: str | type,
@@ -136,7 +138,7 @@ def likelihood_of(model: Model, data: Trials) -> Likelihood:
     example = model.build(data.first_env(), model.middle)
     learns = issubclass(model.kind, Learner) and model.kind.update is not Learner.update
     if learns and not data.has("reward") and "reward" not in data.declared:
-        raise ValueError(f"{model.label} learns, and no column holds rewards: give --reward COLUMN, or --reward none")
+        raise ValueError(f"{model.label} learns, and no column holds rewards: give --reward=COLUMN, or --reward=none")
     if getattr(example, "_needs_next_state", False) and not data.has_next_states:
         raise ValueError(f"{model.label} needs a column `next_state`: without one, each trial stands alone")
     if any(world.models > 1 for world in data.worlds):
@@ -198,7 +200,7 @@ def _refuse_open_endings(model: Model, sample: Trials) -> None:
         usual = "no step" if sample.has("next_state") else "every row"
         raise ValueError(
             f"{model.label} depends on which steps are `terminated`, and no column says. Name one, or say"
-            f" --terminated {END_OF_EPISODE} if the last step of each episode is, or --terminated none if {usual} is"
+            f" --terminated={END_OF_EPISODE} if the last step of each episode is, or --terminated=none if {usual} is"
         )
 
 

@@ -203,7 +203,7 @@ class Sheet:
                     return marks[0]
                 doubtful += [cell] * bool(marks)
         if doubtful:
-            advice = "say which mark decimals have, with --decimal . or --decimal ,"
+            advice = "say which mark decimals have, with --decimal='.' or --decimal=','"
             problem = f"the mark in {name} {{}} could stand for decimals or thousands: {advice}"
             self.refuse(self.labels(name, str).isin(doubtful) & needed, problem, name)
         return "."

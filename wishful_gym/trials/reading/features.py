@@ -59,7 +59,7 @@ def read(sheet: Sheet, layout: Layout, wanted: Mapping[str, Array], given: Given
             if parts[-1].shape[1] != math.prod(shape):
                 raise ValueError(f"{name} holds {math.prod(shape)} numbers, but {len(texts)} are given for it")
         elif name in wanted or name == "offered":
-            flag = "--options" if name == "offered" else f"--feature {name}={','.join(['COLUMN'] * min(len(texts), 4))}"
+            flag = "--options" if name == "offered" else f"--feature={name}={','.join(['COLUMN'] * min(len(texts), 4))}"
             raise ValueError(f"no columns {', '.join(texts[:4])} hold {name}: say where it is with {flag}")
         else:
             parts.append(np.zeros((len(sheet), math.prod(shape))))

@@ -10,6 +10,7 @@ from wishful_gym.catalog.worlds import as_world
 from wishful_gym.core import checks
 from wishful_gym.core.checks import Bools, Ints
 from wishful_gym.core.fields import Array
+from wishful_gym.core.flags import naming_keywords
 from wishful_gym.core.storage import PathLike
 from wishful_gym.trials.io.description import END_OF_EPISODE, Description, Stage, described
 from wishful_gym.trials.io.expressions import Expression
@@ -25,6 +26,7 @@ from wishful_gym.worlds.steps import STEP
 from wishful_gym.worlds.world import world_of
 
 
+@naming_keywords()
 def read_trials(trials: Source, *, task: PathLike | None = None, env: Worlds = None, **description: Any) -> Trials:
     """Read trials as `fit` would, to check what is understood. Print the result, or look at its `table()`.
 
@@ -107,7 +109,7 @@ def _read_part(
             states, state_names = numbering.states_in(sheet, description, found, world)
     except ValueError as error:
         if world and is_optional:
-            raise ValueError(f"{error}. The file names its world, which --world none ignores") from None
+            raise ValueError(f"{error}. The file names its world, which --world=none ignores") from None
         raise
     steps = _steps(sheet, description, found, stages, places, actions, states)
     if calls:

@@ -75,13 +75,15 @@ def refuse_overlooked(sheet: Sheet, description: Description, roles: Roles, has_
     unused = [key for key in sheet.names if key not in sheet.used]
     if description.state is None and "state" not in roles and not description.stages:
         for name in (sheet.names[key] for key in unused if key in MAYBE_STATES and sheet.varies(key)):
-            raise ValueError(f"the column {name} may be the state: say --state {name}, or --state none")
+            raise ValueError(f"the column {name} may be the state: say --state={name!r}, or --state=none")
     if description.options is None and not has_offer:
         for left in (key for key in unused if re.fullmatch(f"{SHOWN}left|left{SHOWN}", key)):
             right = left.replace("left", "right")
             if right in unused and sheet.varies(left):
                 pair = f"{sheet.names[left]},{sheet.names[right]}"
-                raise ValueError(f"the columns {pair} may name what was on offer: say --options {pair}, or none")
+                raise ValueError(
+                    f"the columns {pair} may name what was on offer: say --options={pair!r}, or --options=none"
+                )
 
 
 def joined(sheet: Sheet, texts: list[str]) -> Labels:
@@ -117,5 +119,5 @@ def _refuse_losses(sheet: Sheet, wins: str, free: list[str]) -> None:
         wins, losses = (it if it.isidentifier() else f"`{it}`" for it in (wins, name))
         raise ValueError(
             f"{wins} stands beside {losses}, so the reward is unclear:"
-            f" say --reward '{wins} + {losses}', '{wins} - {losses}' or '{wins}'"
+            f" say --reward='{wins} + {losses}', '{wins} - {losses}' or '{wins}'"
         )

@@ -58,8 +58,8 @@ def settle_subject(sheet: Sheet, description: Description, roles: Roles) -> None
     free = [name for key, name in sheet.names.items() if key not in with_roles | sheet.used]
     if any(_lies_in_stretches(sheet, name) for name in free):  # so does a time zone, so none is suggested
         raise ValueError(
-            "no column is named as the subject, and the rows may be several people's: say --subject COLUMN, or else"
-            f" --subject {'file' if len(sheet.paths) > 1 else 'none'} for one person in a file. {columns_of(sheet)}"
+            "no column is named as the subject, and the rows may be several people's: say --subject=COLUMN, or else"
+            f" --subject={'file' if len(sheet.paths) > 1 else 'none'} for one person in a file. {columns_of(sheet)}"
         )
     if len(sheet.paths) > 1:
         roles["subject"] = ["file"]
@@ -80,20 +80,20 @@ def refuse_overlooked_blocks(sheet: Sheet, order: Order) -> None:
         is_block = "block" in key and changes(sheet.peek(name))[is_within].any()
         steps = np.diff(sheet.peek(name), prepend=0)[is_within] if "trial" in key and not sheet.is_bids else np.zeros(1)
         if is_block or ((steps < -1).any() and steps.all() and (steps == 1).mean() > 0.5):
-            raise ValueError(f"{name} suggests that learning restarts: say where with --block COLUMN, or --block none")
+            raise ValueError(f"{name} suggests that learning restarts: say where with --block=COLUMN, or --block=none")
 
 
 def put_in_order(sheet: Sheet, description: Description, roles: Roles) -> Order:
     """Sort the sheet by subject, group, block, episode and trial."""
     if sheet.is_bids and description.trial is None and "trial" not in roles and "onset" in sheet:
         onsets = Expression("onset", sheet).numbers()
-        sheet.refuse(np.isnan(onsets), "the onset is empty. Take rows in the file's order with --trial none")
+        sheet.refuse(np.isnan(onsets), "the onset is empty. Take rows in the file's order with --trial=none")
         sheet.reorder(np.lexsort([onsets, sheet.file_numbers]))
     who = subjects(sheet, roles)
     sheet.refuse(np.asarray(who == ""), "the subject is empty")
     person, people = pd.factorize(who.codes)
     if description.subject is None and len(people) == len(sheet) > 1 and "subject" in roles:
-        raise ValueError(f"{roles['subject'][0]} differs in every row: say --subject COLUMN, or --subject none")
+        raise ValueError(f"{roles['subject'][0]} differs in every row: say --subject=COLUMN, or --subject=none")
     group = joined(sheet, roles["group"]) if "group" in roles else as_labels(np.zeros(len(sheet), np.int64), [""])
     subject = person * len(group.categories) + group.codes
     block, episode = (_ranks(sheet, roles, role, subject) for role in ("block", "episode"))
@@ -118,7 +118,7 @@ def put_in_order(sheet: Sheet, description: Description, roles: Roles) -> Order:
     new_episode = new_block | changes(episode[order])
     new_run, trial, who = changes(run[order]), trial[order], who[order]
     is_repeated = ~(new_episode | new_run | changes(trial))
-    advice = f"{POOLED}. Or select rows with --where, or take them in the file's order with --trial none"
+    advice = f"{POOLED}. Or select rows with --where, or take them in the file's order with --trial=none"
     sheet.refuse(is_repeated, f"subject {{}} has this block and trial twice. {advice}", who)
     if "trial" not in roles and not sheet.is_bids and description.subject is None:
         sheet.refuse(changes(sheet.file_numbers) & ~new_block, f"subject {{}} is in another file too. {POOLED}", who)
@@ -138,7 +138,9 @@ def _refuse_returning_blocks(sheet: Sheet, name: str, subject: Ints, block: np.n
         starts = order[is_new | changes(block[order])]
         comes_back = np.zeros(len(sheet), bool)
         comes_back[starts] = pd.MultiIndex.from_arrays([subject[starts], block[starts]]).duplicated()
-        advice = f"Say --block {name} if its learning goes on, with another --block if it is a new one, or --block none"
+        advice = (
+            f"Say --block={name!r} if its learning goes on, with another --block if it is a new one, or --block=none"
+        )
         sheet.refuse(comes_back, f"block {{}} comes back after another. {advice}", name)
 
 
@@ -146,7 +148,7 @@ def _refuse_unordered_runs(sheet: Sheet, roles: Roles, subject: Ints) -> None:
     """Only the numbers of sessions and runs order a person's BIDS files, and tell them from copies."""
     is_apart = "session" in roles.get("block", []) + roles.get("subject", []) or not sheet.varies("session")
     if not (is_apart or all(label[-1:].isdecimal() for label in present(sheet.labels("session")))):
-        raise ValueError("the sessions have names, so their order is unknown: say --block session, or use --where")
+        raise ValueError("the sessions have names, so their order is unknown: say --block=session, or use --where")
     is_first = changes(sheet.file_numbers)
     named = pd.DataFrame([files.bids_columns(sheet.paths[number]) for number in sheet.file_numbers[is_first]])
     named = named.fillna("").map(spelling.label).assign(subject=subject[is_first], file=range(len(named)))
@@ -154,8 +156,8 @@ def _refuse_unordered_runs(sheet: Sheet, roles: Roles, subject: Ints) -> None:
     is_unordered = named.duplicated([*apart, "run"]) | (named.duplicated(apart, keep=False) & (named["run"] == ""))
     sheet.refuse(
         np.isin(sheet.file_numbers, sheet.file_numbers[is_first][is_unordered]) & is_first,
-        "no run number tells this file from another. If it is a copy, select one, as with --where datatype=func or"
-        " --where suffix=events. If not, add run numbers to the names, or restart learning with --block file",
+        "no run number tells this file from another. If it is a copy, select one, as with --where=datatype=func or"
+        " --where=suffix=events. If not, add run numbers to the names, or restart learning with --block=file",
     )
 
 
@@ -208,14 +210,14 @@ def apply_where(sheet: Sheet, description: Description) -> None:
             sheet.drop(~labels.isin(wanted), f"whose {name} is not {' or '.join(values[:5])}")
     if sheet.is_bids and sheet.varies("task"):
         tasks = present(sheet.labels("task"))
-        raise ValueError(f"the files hold the tasks {listed(tasks, 5)}: select one with --where task={tasks[0]}")
+        raise ValueError(f"the files hold the tasks {listed(tasks, 5)}: select one with --where=task={tasks[0]}")
 
 
 def drop_other_rows(sheet: Sheet, description: Description, roles: Roles, stages: list[Stage]) -> None:
     """Drop empty rows, instructions and totals: rows with no choice, and no trial number or nobody's name."""
     if description.actions is None and spelling.SPACE_BAR not in map(spelling.key_press, description.missing or ()):
         for name in (name for stage in stages for name in stage.action if name in sheet):
-            advice = "List the choices with --actions, where the space bar is 'space', or say --missing space"
+            advice = "List the choices with --actions, where the space bar is 'space', or say --missing=space"
             sheet.refuse(np.asarray(sheet.labels(name, str) == " "), f"the choice is a space, or else empty. {advice}")
     who = subjects(sheet, roles)
     sheet.drop(who.isin([name for name in who.categories if name.casefold() in TOTALS]), "of totals or means")

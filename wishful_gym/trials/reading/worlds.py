@@ -43,9 +43,9 @@ def choose(
         words = recorded[0] if len(recorded) == 1 else f"{len(recorded):,} worlds ({listed(recorded, 2)})"
         return [as_world(call) for call in recorded], f"{words}, from the file"
     if len(unknown) < len(recorded):
-        raise ValueError(f"some rows' world is {short(unknown[0])!r}, which is not known here: give --load or --where")
+        raise ValueError(f"some rows' world is {short(unknown[0])!r}, which is not known here: use --load or --where")
     if needs_one and any(recorded):
-        raise ValueError(f"the file was made in {short(recorded[-1])!r}, which is not known here: give --env or --load")
+        raise ValueError(f"the file was made in {short(recorded[-1])!r}, which is not known here: use --env or --load")
     words = f" The file names {short(recorded[-1])!r}, which is not known here." if any(recorded) else ""
     return [], f"none, so agents know only the actions and states below.{words}".removesuffix(".")
 
@@ -132,7 +132,7 @@ def refuse_impossible_endings(sheet: Sheet, world: World, steps: np.ndarray, len
         ending = outcomes.rows[mdp.terminal[outcomes.successors] & outcomes.probabilities.any(axis=1)]
         can_end = np.isin(steps["state"] * mdp.actions + steps["action"], ending) | (lengths >= mdp.steps)
         problem = f"the world never terminates here, before its {mdp.steps} steps. {ADVICE}, or each group's with"
-        sheet.refuse(steps["terminated"] & ~can_end, f"{problem} --env-of. If it was broken off, say --terminated none")
+        sheet.refuse(steps["terminated"] & ~can_end, f"{problem} --env-of. If it was broken off, say --terminated=none")
 
 
 def _can_pay(rewards: Floats, values: Floats | None, bounds: Floats | None = None) -> Bools:
