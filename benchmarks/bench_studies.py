@@ -72,7 +72,7 @@ def against_hierarchical(studies=10):
     )
 
 
-def whole_tests(studies=60):
+def whole_tests(studies=30):
     """The registered test, run whole on each study, where all are risk averse and the effect's mean is 0."""
     study, analyse = wg.Study.load(plan.STUDY), runpy.run_path(str(plan.STUDY.with_name("analyse.py")))["analyse"]
     keys = {"participants": 30, "population": plan.POPULATION | {"curvature": (0.7, 0)}}

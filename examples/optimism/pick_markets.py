@@ -23,6 +23,7 @@ def candidates():
 
 
 if __name__ == "__main__":
-    study = wg.design(candidates(), AGENT, blocks={"short": 30, "long": 6}, about="bias", population=POPULATION)
+    people = POPULATION | {"discount": (0.97, 0.05)}  # so that markets in which that mimics bias are avoided
+    study = wg.design(candidates(), AGENT, blocks={"short": 30, "long": 6}, about="bias", population=people)
     study.save("results/picked.toml")
     print("The blocks are in results/picked.toml")

@@ -10,12 +10,11 @@ CASES = {
     "as registered": (AGENT, AGENT),
     "all are risk averse": (AGENT, "JobSeeker(curvature=0.7)"),
     "people discount": (AGENT, "JobSeeker(discount=0.9)"),
-    "people slip": (AGENT, "JobSeeker(slip=0.05)"),
-    "risk aversion is ignored": ("JobSeeker(curvature=1)", "JobSeeker(curvature=0.7)"),
+    "slips are ignored": ("JobSeeker(slip=0)", "JobSeeker(slip=0.05)"),
 }
 
 
-def size(case, participants=(20, 30, 40, 60), studies=100):
+def size(case, participants=(20, 30, 40, 60), studies=60):
     agent, truth = CASES[case]
     keys = {"planted": PLANTED, "population": POPULATION, "participants": participants, "studies": studies}
     return wg.power(STUDY, agent, truth=truth, **keys, out=f"results/{case.replace(' ', '-')}").assign(case=case)
@@ -23,6 +22,6 @@ def size(case, participants=(20, 30, 40, 60), studies=100):
 
 if __name__ == "__main__":
     first, *others = CASES
-    table = pd.concat([size(first), *(size(case, 40, studies=80) for case in others)]).set_index("case").round(3)
+    table = pd.concat([size(first), *(size(case, 40, studies=40) for case in others)]).set_index("case").round(3)
     table.to_csv("results/power.csv")
     print(table.to_string())

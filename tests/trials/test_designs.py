@@ -105,7 +105,7 @@ def test_features_for_each_action_need_the_order_of_the_actions():
     said = {"features": {"prize": ["p", "q"], "paid": ["p", "q"]}}
     with pytest.raises(ValueError, match="`actions`"):
         wg.fit(frame, Regretful, **said)
-    with pytest.raises(ValueError, match="features=..prize.: ..COLUMN., .COLUMN"):
+    with pytest.raises(ValueError, match=r"features=..prize.: ..COLUMN., .COLUMN"):
         wg.fit(frame, Regretful, actions=["safe", "risky"])
 
 

@@ -75,8 +75,8 @@ class Experiment:
         status = "playing" if is_right else "failed" if len(given) == TRIES else "instructions"
         self.store.update(person["subject"], status=status, answers=json.dumps(given))
 
-    def choose(self, person: Row, trial: int, position: int, seconds: float) -> None:
-        """Take the option at this position, counted from 1."""
+    def choose(self, person: Row, trial: int, position: int, seconds: float) -> Page | None:
+        """Take the option at this position, counted from 1. Return the next page, unless the session has ended."""
         found = self._at_screen(person) if person["status"] == "playing" else None
         if not found or trial != found.participant.trial:
             raise RefusedError(409, "This choice has been made already.")
@@ -89,6 +89,7 @@ class Experiment:
             bonus = self.study.bonus(participant.earned) if participant.is_finished else None
             self.store.add(subject, choice, action, position, seconds, bonus)
             self._look(subject, lambda: participant)
+        return self._playing[subject].page if subject in self._playing and not participant.is_finished else None
 
     def page(self, person: Row | None) -> Page:
         study = self.study

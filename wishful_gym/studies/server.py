@@ -122,8 +122,10 @@ class Site:
         elif message.do == "answer":
             experiment.answer(person, message.tries, message.answers)
         else:
-            experiment.choose(person, message.trial, message.position, message.seconds)
+            page = experiment.choose(person, message.trial, message.position, message.seconds)
             self.server.should_exit |= self.on_choice()
+            if page:
+                return page, token
         return experiment.page(experiment.store.find("token", token)), token
 
     def _limit_rate(self, subject: int) -> None:

@@ -34,7 +34,7 @@ CREATE TABLE IF NOT EXISTS choices (
     state TEXT, action TEXT, reward REAL, next_state TEXT, terminated INTEGER, shown TEXT, study_block INTEGER,
     action_number INTEGER, position INTEGER, response_time REAL,
     PRIMARY KEY (subject, trial)
-);
+) WITHOUT ROWID;
 """
 PEOPLE = "SELECT * FROM participants LEFT JOIN recruits USING (subject)"
 

@@ -33,7 +33,7 @@ from wishful_gym.trials.reading.worlds import Worlds
 from wishful_gym.trials.trials import Trials
 
 LEAST_SD = 0.1  # of the population on x; below it, sampling error would swamp what a person says about the mean
-REAL_EFFORT = 16  # times the points that a simulated person gets, so that the seed does not decide a real verdict
+REAL_EFFORT = 8  # times the points that a simulated person gets, so that the seed does not decide a real verdict
 
 
 class Posteriors(NamedTuple):

@@ -1,5 +1,6 @@
 """What a person is shown before a choice, as data. The terminal and the browser both draw it."""
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -30,7 +31,9 @@ class Option:
     """If given, the option has no button in a browser, and is taken by waiting for so many seconds."""
 
     def __post_init__(self) -> None:
-        odds = [(str(outcome), checks.number("a chance in odds", chance, 0, 1 + 1e-9)) for outcome, chance in self.odds]
+        odds = [(str(outcome), float(chance)) for outcome, chance in self.odds]
+        if not all(0 <= chance <= 1 + 1e-9 for _, chance in odds):
+            raise ValueError(f"odds must hold probabilities from 0 to 1, not {odds}")
         after = self.after and checks.number("after", self.after, 0)
         vars(self).update(
             action=int(self.action), name=str(self.name), details=_lines(self.details), odds=odds, after=after
@@ -114,6 +117,7 @@ def dollars(number: float) -> str:
     return f"{'-' * bool(number < 0)}${amount(abs(number))}"
 
 
+@functools.lru_cache(4096)
 def points(number: float) -> str:
     return f"{amount(number)} point{'s' * bool(abs(number) != 1)}"
 

@@ -109,7 +109,7 @@ def of_each_person(
     """
     people, size, theta = len(population.people), hierarchy.size, np.zeros(limits.shape[1]).clip(*limits)
     centres, covariances = np.zeros((people, size)), np.tile(np.eye(size), (people, 1, 1))
-    count = effort * 2 ** math.ceil(math.log2(POINTS * max(size, 2) / 2))
+    count = effort * int(np.clip(4 * 2**size, 64, 1024))  # with fewer, the climb stalls where parameters trade off
     checks.fits_in_memory(f"an integral over {people:,} participants", 64 * people * 2 * count * size)
     for _ in range(MOST_ROUNDS):
         points = _propose(population, count, _normal(hierarchy, theta), centres, covariances, rng)
