@@ -10,7 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from racing import ROOT, against_release, old_source, race, run
+from racing import ROOT, against_release, old_source, race, race_release, run
 
 FIRST_STEP = "import gymnasium as gym, wishful_gym; env = gym.make('JobMarket-v0'); env.reset(); env.step(0)"
 OWN_LEARNER = """
@@ -56,6 +56,16 @@ means, seconds = zip(*(timed(name, env, runs=100) for env in envs for name in ("
 total, long = time.process_time(), gym.make("RewardWorld-v0", steps=1_000_000)
 print([list(means), total, seconds[-1], min(timed("QLearning", long, runs=1)[1] for _ in range(5))])
 """
+FIRST_RUN = """
+import sys, time
+from wishful_gym.cli import main
+
+sys.argv[1:] = ["run", "--env", "RewardWorld-v0", "--agent", "RandomUtility"]
+try:
+    main()
+finally:
+    print(time.process_time())
+"""
 
 
 def process(*command):
@@ -82,8 +92,14 @@ def waits(source):
     return means, seconds
 
 
+def first_run(source):
+    with tempfile.TemporaryDirectory() as cache:
+        return float(run(FIRST_RUN, source=source, cache=cache).split()[-1])
+
+
 def main():
     starting()
+    race_release("The first `wishful-gym run`", first_run, 1.5)
     (our_means, ours), (old_means, old) = waits(ROOT), waits(old_source())
     if our_means != old_means:
         raise AssertionError("a seed no longer gives the results of the release")

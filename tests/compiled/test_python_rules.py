@@ -175,3 +175,15 @@ def test_assigning_to_a_slice_overlaps_broadcasts_and_fails_as_in_numpy():
         assert found.tolist() == expected.tolist()
     with pytest.raises(ValueError, match="could not broadcast"):
         kernel(np.ones(6), np.ones(2))
+
+
+@pytest.mark.slow
+def test_a_compiled_helper_can_print(capfd):
+    """Printing needs the Python environment of a function that has no machine code of its own."""
+
+    def talkative(x):
+        print("x is", x)
+        return 2 * x
+
+    assert as_kernel(talkative)(4) == 8
+    assert capfd.readouterr().out == "x is 4\n"

@@ -14,14 +14,15 @@ import numpy as np
 from numba import extending, types
 from numba.core import caching, cgutils, sigutils
 
-from wishful_gym.compiled import objects, python_rules
+from wishful_gym.compiled import helpers, objects, python_rules
 from wishful_gym.compiled.sources import CannotCompileError, Record, Source, digest_of, source_of
 from wishful_gym.compiled.streams import Stream
 from wishful_gym.core.declared import is_ours
 
 Function = Callable[..., Any]
-_OUR_OPTIONS = {"forceinline": True, "error_model": "numpy", "boundscheck": False}
-_USERS_OPTIONS = {"forceinline": True, **python_rules.OPTIONS}
+_HELPER = {"forceinline": True, "no_cfunc_wrapper": True}
+_OUR_OPTIONS = _HELPER | {"error_model": "numpy", "boundscheck": False, "pipeline_class": helpers.HelperCompiler}
+_USERS_OPTIONS = _HELPER | python_rules.OPTIONS
 MOST_FILES_OF_USERS, _USERS = 400, "_own"
 
 _translated: dict[str, Any] = {}  # by digest
@@ -254,5 +255,5 @@ def _overwrite(table: Any, new: Any) -> None:
 _INTRINSICS: dict[object, object] = {objects.unowned: _unowned, objects.view: _view}
 _DRAWS = {name: source_of(vars(Stream)[name]) for name in ("random", "integers", "normal")}
 _STREAM = Record(digest_of(list(_DRAWS.items())), Stream._fields, _DRAWS, is_ours=True, is_cacheable=True)
-_FILES = [Path(file).read_bytes() for file in (__file__, python_rules.__file__)]
+_FILES = [Path(file).read_bytes() for file in (__file__, helpers.__file__, python_rules.__file__)]
 _COMPILER_DIGEST = digest_of([_STREAM, *_FILES, np.__version__])  # under every kernel

@@ -12,6 +12,8 @@ from typing import Any
 from numba import extending, types
 from numba.core import compiler, compiler_machinery, ir, untyped_passes
 
+from wishful_gym.compiled.helpers import HelperCompiler
+
 
 def _with_domain_error(function: Callable[..., float]) -> Any:
     def checked(*arguments: float) -> float:
@@ -123,7 +125,7 @@ def _call_before(statement: Any, block: Any, function: Any, *arguments: Any) -> 
     return result
 
 
-class _Compiler(compiler.CompilerBase):  # type: ignore[misc]
+class _Compiler(HelperCompiler):
     def define_pipelines(self) -> list[Any]:
         passes = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
         passes.add_pass_after(_FollowPython, untyped_passes.LiteralPropagationSubPipelinePass)
