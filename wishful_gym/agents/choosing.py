@@ -48,8 +48,8 @@ def rule_out(values: Floats, offered: Floats | None) -> None:
     """Give the actions that are not on offer the value -inf, so that `greedy` and `softmax` pass them over."""
     if offered is not None:
         for action in range(len(offered)):
-            if not offered[action]:
-                values[action] = -math.inf
+            value = values[action]
+            values[action] = value if offered[action] else -math.inf
 
 
 def slip_within(probabilities: Floats, offered: Floats, slip: float) -> None:
@@ -69,8 +69,8 @@ def slip_within(probabilities: Floats, offered: Floats, slip: float) -> None:
         raise ValueError("no action is on offer")
     total = total_of(probabilities)
     for action in range(len(offered)):
-        if offered[action]:
-            probabilities[action] = slipped(probabilities[action] / total if total else 1 / count, slip, count)
+        share = slipped(probabilities[action] / total if total else 1 / count, slip, count)
+        probabilities[action] = share * (offered[action] != 0)
 
 
 def check_probabilities(probabilities: Floats, method: str) -> None:

@@ -97,7 +97,8 @@ class TaskVectorEnv(Vector):
         """Return which actions each copy has on offer."""
         if not self.single.task._has_offer:
             return np.ones((self.num_envs, self.single.task.actions), bool)
-        return np.asarray(self._arrays("offered") != 0)
+        offered = self.single.task._array_views["offered"]
+        return np.asarray(self._blocks.take(np.arange(offered.start, offered.stop), axis=1) != 0)
 
     def render(self) -> Any:
         if self.render_mode is None:
@@ -178,20 +179,15 @@ class TaskVectorEnv(Vector):
             return f"after env {ended[0]} ended; reset it with options={{'reset_mask': ...}}"
         return None
 
-    def _arrays(self, name: str) -> Floats:
-        """Return a view of one declared array in every copy."""
-        view = self.single.task._array_views[name]
-        return self._blocks[:, view.start : view.stop].reshape(self.num_envs, *view.shape)
-
     def _info(self, about: Bools) -> Info:
         task = self.single.task
         info: Info = {}
         for name, column in self._metrics.items():
             info[name] = self._blocks[:, column].copy()
         if task._has_feedback:
-            info |= self.single.world.layout.feedback_as_info(self._arrays("_every_feedback"))
+            info |= self.single.world.layout.feedback_as_info(self._blocks, task._array_views["_every_feedback"].start)
         if task._has_offer:
-            info["action_mask"] = self.action_masks().astype(np.int8)
+            info["action_mask"] = self.action_masks().view(np.int8)
         for name in tuple(info):
             if about is not self._everyone:
                 info[name][~about] = 0

@@ -192,14 +192,14 @@ class Layout:
             return np.zeros(0)
         return self._unscaled(observations)[..., self.states : self.width - bool(self.clock)]
 
-    def feedback_as_info(self, feedback: Floats) -> Info:
-        """Return feedback that lies end to end along the last axis as `info` has it: 0 and False where it is NaN."""
+    def feedback_as_info(self, numbers: Floats, first: int = 0) -> Info:
+        """Return the feedback that starts at `first` on the last axis as `info` has it: 0 and False where it is NaN."""
         info: Info = {}
         for name, shape in self.seen_feedback:
             entries = self.feedback_entries[name]
-            values = feedback[..., entries.start : entries.stop].reshape(*feedback.shape[:-1], *shape).copy()
+            values = numbers.take(np.arange(first + entries.start, first + entries.stop).reshape(shape), axis=-1)
             info[f"{name}_mask"] = is_revealed = values == values
-            info[name] = np.where(is_revealed, values, 0.0)
+            info[name] = (values.view(np.int64) * is_revealed).view(float)  # `np.where` takes four times as long
         return info
 
     def feedback_in(self, info: Info) -> Floats:

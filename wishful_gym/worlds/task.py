@@ -275,7 +275,8 @@ class Task(Declared):
         )
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        """Return a copy that shares the constant arrays, which may be large."""
+        """Return a copy that shares the constant arrays, which may be large, and the places of the others."""
+        memo[id(self._array_views)] = self._array_views
         for name in fields.constants_of(type(self)):
             if isinstance(value := vars(self).get(name), np.ndarray | array):
                 memo[id(value)] = value
@@ -305,7 +306,8 @@ def _note(previous_step: Floats | None, action: int, reward: float) -> None:
 
 def _check_offer(method: str, offered: Floats | None) -> None:
     if offered is not None:
+        count = 0
         for action in range(len(offered)):
-            if offered[action]:
-                return
-        raise_invalid(method, NO_OFFER, offered.copy())
+            count += offered[action] != 0
+        if not count:
+            raise_invalid(method, NO_OFFER, offered.copy())

@@ -1,5 +1,6 @@
 """A bandit in which two of the arms are on offer in each trial."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import combinations
@@ -50,6 +51,7 @@ class PairedBandit(Task):
     chances: Floats = constant()
     offered: Floats = feature("actions")
     paid: Floats = feedback("actions")
+    pair: Floats = table(2)  # the arms on offer
     deal: Floats = table("shuffled_arms")
     dealt: Floats = feedback("shuffled_arms", hidden=True)
 
@@ -68,12 +70,10 @@ class PairedBandit(Task):
     def move(self, state: int, action: int, rng: Stream) -> tuple[int, float, bool]:
         for arm in range(self.shuffled_arms):
             self.dealt[arm] = self.chances[int(self.deal[arm])]
-        for arm in range(self.actions):
-            if self.offered[arm]:
-                odds = self.dealt[arm] if self.shuffle else self.chances[arm]
-                pays = rng.random() < odds  # drawn for both, so that all agents meet the same luck
-                if arm == action or self.full_feedback:
-                    self.paid[arm] = pays
+        for arm in (int(self.pair[0]), int(self.pair[1])):
+            odds = self.dealt[arm] if self.shuffle else self.chances[arm]
+            pays = rng.random() < odds  # drawn for both, so that all agents meet the same luck
+            self.paid[arm] = pays if (arm == action) | self.full_feedback else math.nan
         self.offer(rng)
         return 0, self.paid[action], False
 
@@ -84,6 +84,7 @@ class PairedBandit(Task):
     def offer(self, rng: Stream) -> None:
         first, other = rng.integers(self.actions), rng.integers(self.actions - 1)
         second = other + (other >= first)
+        self.pair[0], self.pair[1] = min(first, second), max(first, second)
         for arm in range(self.actions):
             self.offered[arm] = (arm == first) | (arm == second)
 
