@@ -45,8 +45,9 @@ def write_report(result: Benchmark, folder: Path) -> None:
 
 def _with_margins(table: pd.DataFrame, column: str) -> pd.DataFrame:
     """Return a row for each agent, and a column for each skill or task."""
-    margins = (table["high"] - table["score"]).map(" ± {:.2f}".format, na_action="ignore").fillna("")
-    texts = table.assign(text=table["score"].map("{:z.2f}".format, na_action="ignore").fillna("") + margins)
+    scores = ["" if pd.isna(it) else f"{it:z.2f}" for it in table["score"]]
+    margins = ["" if pd.isna(it) else f" ± {it:.2f}" for it in table["high"] - table["score"]]
+    texts = table.assign(text=[score + margin for score, margin in zip(scores, margins, strict=True)])
     return texts.pivot_table("text", "agent", column, aggfunc="first", sort=False).reset_index()
 
 
