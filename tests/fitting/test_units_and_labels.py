@@ -183,15 +183,16 @@ def test_defaults_in_units_of_reward_are_asked_for_where_they_do_not_suit():
 
 
 @pytest.mark.parametrize(("low", "high", "asks"), [(0, 1, True), (-1, 0, True), (-5, 5, False)])
-def test_two_rates_ask_where_values_start_unless_0_is_midway(low, high, asks):
+@pytest.mark.parametrize("agent", ["QLearning(negative_learning_rate=free)", "QLearning(stickiness=free)"])
+def test_two_rates_and_stickiness_ask_where_values_start_unless_0_is_midway(agent, low, high, asks):
     trials = tosses([25, 26], 50, reward=[low, high] * 49 + [low, 1000])
-    for agent in ("QLearning", "QLearning(negative_learning_rate=free, initial_value=0)"):
-        quiet_fit(trials, agent)
+    quiet_fit(trials, "QLearning")
+    quiet_fit(trials, agent, fixed={"initial_value": 0})
     if asks:
         with pytest.raises(ValueError, match=f"initial_value={(low + high) / 2:g} for a neutral start"):
-            quiet_fit(trials, "QLearning(negative_learning_rate=free)")
+            quiet_fit(trials, agent)
     else:
-        assert quiet_fit(trials, "QLearning(negative_learning_rate=free)").table["initial_value"].eq(0).all()
+        assert quiet_fit(trials, agent).table["initial_value"].eq(0).all()
 
 
 @pytest.mark.parametrize("method", METHODS)
