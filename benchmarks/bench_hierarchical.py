@@ -121,7 +121,7 @@ def main():
         absent("Hierarchical fits", "CmdStan", "install it, and set CMDSTAN to its folder")
     else:
         names = ["learning_rate", "negative_learning_rate", "temperature"]
-        race_stan("Two rates, 50 people x 96 trials", two_rate_people(50, 96), TWO_RATES, "two_rates.stan", names, 4)
+        race_stan("Two rates, 50 people x 96 trials", two_rate_people(50, 96), TWO_RATES, "two_rates.stan", names, 15)
         names = ["learning_rate", "eligibility", "model_based", "stickiness", "temperature"]
         race_stan(
             "Two-step hybrid, 40 people x 392 choices", two_step_people(40), "TwoStepHybrid", "two_step.stan", names, 15

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import gymnasium
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 WORLDS = {
     "JobMarket-v0": "job_market:JobMarket",
