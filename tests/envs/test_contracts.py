@@ -126,3 +126,13 @@ def test_a_registered_task_is_made_again_from_its_json(registry):
         again = gym.envs.registration.EnvSpec.from_json(spec.to_json())
         for env in (gym.make(again).unwrapped, gym.make_vec(again, 2).single):
             assert type(env.task) is Reversal and env.last_step
+
+
+def test_a_first_frame_draws_no_empty_line(env_id, monkeypatch):
+    """Pillow 13 refuses one."""
+    lengths = []
+    monkeypatch.setattr("PIL.ImageDraw.ImageDraw.line", lambda _, points, *__: lengths.append(len(points)))
+    env = gym.make(env_id, render_mode="rgb_array")
+    env.reset(seed=0)
+    env.render()
+    assert min(lengths) > 1

@@ -57,7 +57,9 @@ def picture(timeline: Timeline) -> Frame:
         draw.line([left, y, width - 16, y], FAINT, 2)
         write(left - 12, y, _label(timeline, lane), align=1)
     visible = list(_visible(timeline, lanes, columns))
-    draw.line([centre(column, lane) for column, (lane, kind) in visible if kind != "prize"], "#9db4c4", 2)
+    path = [centre(column, lane) for column, (lane, kind) in visible if kind != "prize"]
+    if len(path) > 1:
+        draw.line(path, "#9db4c4", 2)
     for column, (lane, kind) in visible:
         put(*centre(column, lane), kind)
     x = left + 6
