@@ -101,3 +101,11 @@ def test_with_no_known_task_the_measures_tell_a_learner_from_chance():
     assert last["people", "after a loss"] == pytest.approx(stays[trials["reward"] == 0].mean())
     assert last["QLearning"].tolist() == pytest.approx(last["people"].tolist(), abs=0.06)
     assert last["QLearning(learning_rate=0)"].tolist() == pytest.approx([0.5, 0.5], abs=0.03)
+
+
+@pytest.mark.parametrize("gains", [[10, 10, 10, 24], [7, 44, 120, 134]])
+def test_a_feature_with_few_values_is_plotted_at_those_values(gains):
+    env = gym.make("Gambles-v0", steps=40, problems=[[(0, 0, 1), (gain, -5, 0.5)] for gain in gains])
+    trials = people(env, 2, wg.agents.UniformRandom(env))
+    fit = quiet_fit(trials, "ProspectTheory(curvature=1, loss_aversion=1, temperature=50)")
+    assert set(fit.signatures()["Choices by high_1"]["high_1"]) == set(gains)

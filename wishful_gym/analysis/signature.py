@@ -102,8 +102,9 @@ def general_measures(data: Trials, steps: pd.DataFrame) -> dict[str, Callable[[p
     features = [it for it in world_of(data.env).layout.features if it[0] != "offered"]
     varying = [name for feature in features for name in column_names(*feature) if steps[name].nunique() > 1]
     for name in varying[:MOST_FEATURES]:
-        edges = np.unique(np.quantile(steps[name], np.linspace(0, 1, BINS + 1)))
-        found[f"Choices by {name}"] = functools.partial(by_feature, name=name, edges=edges, actions=data.action_names)
+        values = np.unique(steps[name])
+        points = np.array([part[len(part) // 2] for part in np.array_split(values, min(BINS, len(values)))])
+        found[f"Choices by {name}"] = functools.partial(by_feature, name=name, points=points, actions=data.action_names)
     return found
 
 
@@ -144,9 +145,9 @@ def exploiting(steps: pd.DataFrame, actions: int, longest: int) -> Curves:
     return Curves("visit to the state", in_blocks(visit, longest), "share on the best action so far", {"": is_best})
 
 
-def by_feature(steps: pd.DataFrame, name: str, edges: Floats, actions: list[str]) -> Curves:
-    middles = (edges[1:] + edges[:-1]) / 2
-    bins = pd.Series(middles[np.searchsorted(edges[1:-1], steps[name])], steps.index)
+def by_feature(steps: pd.DataFrame, name: str, points: Floats, actions: list[str]) -> Curves:
+    """Each choice counts at the point that is nearest to its feature."""
+    bins = pd.Series(points[np.searchsorted((points[1:] + points[:-1]) / 2, steps[name])], steps.index)
     shown = range(len(actions))[1:] if len(actions) == 2 else range(len(actions))[:MOST_FEATURES]
     lines = {f"choice {actions[action]}": (steps["action"] == action).where(steps["is_scored"]) for action in shown}
     return Curves(name, bins, "share of choices", lines)
