@@ -1,5 +1,7 @@
 """Observations for networks: float32, with every known range mapped onto -1 to 1."""
 
+from types import SimpleNamespace
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -73,3 +75,13 @@ def test_a_policy_of_scaled_observations_is_scored_exactly():
 @pytest.mark.slow
 def test_a_scaled_world_keeps_the_contracts():
     assert "the vector env agrees with the single env" in wg.check_world("Gambles-v0", scaled=True, last_step=True)
+
+
+@pytest.mark.parametrize("trained_scaled", [True, False])
+def test_a_model_is_refused_where_observations_are_scaled_otherwise(trained_scaled):
+    own, other = (gym.make("Gambles-v0", steps=3, scaled=it) for it in (trained_scaled, not trained_scaled))
+    model = SimpleNamespace(observation_space=own.observation_space, action_space=own.action_space)
+    model.predict = lambda seen, **_: (np.zeros(len(seen), int), None)
+    assert wg.simulate(model, own, runs=2).mean == 0
+    with pytest.raises(ValueError, match="the `scaled` keyword"):
+        wg.simulate(model, other, runs=2)

@@ -97,6 +97,9 @@ class TrainedModel:
             own = getattr(self.model, name, true)
             if _sizes(own) != _sizes(true):
                 raise ValueError(f"the model {verb} {own}, and the env {true}")
+            if _is_rescaled(own, true):
+                advice = "Give the env the `scaled` keyword and the wrappers that the model was trained with"
+                raise ValueError(f"the model {verb} {own}, and the env {true}. {advice}")
 
     @contextmanager
     def evaluating(self) -> Iterator[None]:
@@ -165,6 +168,14 @@ def _normaliser(model: Any, given: Any) -> Any:
 def _is_standard(thing: Any, *methods: str) -> bool:
     homes = [getattr(getattr(thing, method, None), "__module__", None) or "" for method in methods]
     return all(home.startswith(("stable_baselines3.", "sb3_contrib.")) for home in homes)
+
+
+def _is_rescaled(first: spaces.Space[Any], second: spaces.Space[Any]) -> bool:
+    """Whether two spaces differ as `scaled=True` makes them, both in their precision and in their bounds."""
+    if not (isinstance(first, spaces.Box) and isinstance(second, spaces.Box) and first.shape == second.shape):
+        return False
+    has_same_bounds = np.allclose([first.low, first.high], [second.low, second.high])
+    return {str(first.dtype), str(second.dtype)} == {"float32", "float64"} and not has_same_bounds
 
 
 def _sizes(space: spaces.Space[Any]) -> Any:
