@@ -81,9 +81,21 @@ def of_rows(sheet: Sheet, roles: Roles, calls: list[str], starts_episode: Bools)
 
 def with_recorded_names(sheet: Sheet, description: Description) -> Description:
     """A study in a user's Task lists its actions and states in order, for readers to whom that Task is unknown."""
-    if not ("study_block" in sheet and "action_names" in sheet and "state_names" in sheet and len(sheet)):
+    recorded = {}
+    for role in ("action", "state"):
+        is_recorded = (
+            "study_block" in sheet and f"{role}_names" in sheet and getattr(description, role) in (None, [role])
+        )
+        texts = present(sheet.labels(f"{role}_names", spelling.text)) if is_recorded else []
+        if text := next(filter(None, texts), None):
+            try:
+                recorded[f"{role}s"] = json.loads(text)
+            except ValueError:
+                raise ValueError(
+                    f'the column {role}_names must hold a list such as ["a", "b"], not {short(text)}'
+                ) from None
+    if not recorded:
         return description
-    recorded = {f"{it}s": json.loads(sheet.labels(f"{it}_names", spelling.text)[0]) for it in ("action", "state")}
     return described(None, recorded | description.model_dump(exclude_unset=True))
 
 
