@@ -10,7 +10,7 @@ from plain import cli, python
 import wishful_gym as wg
 from wishful_gym.catalog.agents import AGENTS
 from wishful_gym.cli import terminal
-from wishful_gym.studies.play import play
+from wishful_gym.studies.play import _meant, play
 
 SPEC = """
 runs = 10
@@ -172,3 +172,21 @@ def test_a_career_ends_in_the_dollars_that_it_was_played_in(unit, tmp_path, monk
     world = f"JobMarket-v0(years=2, start='waiter', reward_unit='{unit}')"
     ranking = play(world, tmp_path / "me.csv", "me", 1, 0, lambda _: "keep", lambda _: None)
     assert ranking.set_index("player")["dollars"]["you"] == pytest.approx(60_000)
+
+
+@pytest.mark.parametrize(
+    ("names", "answer", "meant"),
+    [
+        (["no go", "go"], "go", [1]),
+        (["option 1", "option 2"], "2", []),
+        (["Deck C", "Deck D"], "d", [1]),
+        (["Keep", "Quit"], "k", [0]),
+        (["left door", "right door"], "do", [0, 1]),
+    ],
+)
+def test_an_answer_in_the_terminal_is_a_number_or_a_name(names, answer, meant):
+    assert _meant(answer, [wg.Option(*it) for it in enumerate(names)]) == meant
+
+
+def test_the_version_is_shown(tmp_path):
+    assert cli("--version", cwd=tmp_path).stdout.strip() == wg.__version__

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
+from wishful_gym import __version__
 from wishful_gym.cli import study
 from wishful_gym.cli.fit import fit
 from wishful_gym.cli.options import (
@@ -36,6 +37,13 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+
+
+@app.callback(invoke_without_command=True)
+def _options(version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False) -> None:
+    if version:
+        typer.echo(__version__)
+        raise typer.Exit
 
 
 @app.command(cls=Command)

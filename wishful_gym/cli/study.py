@@ -5,9 +5,10 @@ from typing import Annotated, Any
 
 import typer
 
-from wishful_gym.cli.options import FITTED, Fixed, Free, Fresh, Load, Out, Seed, Texts, Workers, load_tasks, option
+from wishful_gym.cli.options import Fixed, Free, Fresh, Load, Out, Seed, Texts, Workers, load_tasks, option
 
 StudyFile = Annotated[Path, typer.Argument(metavar="STUDY", help="A study's TOML file.")]
+Analysed = Annotated[str, option("--agent", "NAME", "A name, 'JobSeeker(slip=free)', or file.py:Class.")]
 Population = Annotated[
     Texts, option("--population", "NAME=MEAN,SD", "How people differ; or list three or more values. Repeatable.")
 ]
@@ -15,7 +16,7 @@ Population = Annotated[
 
 def design(
     candidates: Annotated[Path, typer.Argument(help="A study file whose blocks are the candidates.")],
-    agent: Annotated[str, FITTED],
+    agent: Analysed,
     blocks: Annotated[list[str], option("--blocks", "N|LEVEL=N", "How many to pick for each level, or for one.")],
     out: Annotated[Path, option("--out", "FILE", "The study file to write.")],
     about: Annotated[Texts, option("--about", "NAME", "A parameter that matters. By default all. Repeatable.")] = None,
@@ -46,7 +47,7 @@ def design(
 
 def power(
     study: StudyFile,
-    agent: Annotated[str, FITTED],
+    agent: Analysed,
     planted: Annotated[
         list[str], option("--planted", "NAME:TERM=MEAN,SD", "An effect, as in bias:length=long=0.2,0.3. Repeatable.")
     ],
@@ -59,7 +60,7 @@ def power(
     fixed: Fixed = None,
     free: Free = None,
     alpha: Annotated[float, typer.Option(help="The level of the two-sided test.")] = 0.05,
-    studies: Annotated[int, typer.Option(help="How many of the largest size to simulate people for.")] = 100,
+    studies: Annotated[int, typer.Option(min=20, help="Simulate people for so many of the largest size.")] = 100,
     load: Load = None,
     seed: Seed = 0,
     out: Out = None,

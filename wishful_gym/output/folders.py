@@ -74,7 +74,8 @@ def _check_is_free(folder: Path, kind: str, new: dict[str, object], extends: Cal
     storage.check_format(manifest, kind, found)
     old = dict(found.get("spec", {}))
     if old != new and not extends():
-        changed = ", ".join(key for key in old | new if old.get(key) != new.get(key))
+        keys = ("data" if key == "digest" else key for key in old | new if old.get(key) != new.get(key))
+        changed = ", ".join(dict.fromkeys(keys))
         raise FileExistsError(f"{folder} holds other results, which differ in {changed}: choose another folder")
 
 

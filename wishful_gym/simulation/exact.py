@@ -62,6 +62,8 @@ def ceiling(env: Env | MDP | World | WorldName) -> float | Floats:
     world = world_of(as_world(env))
     if (reward := world.oracle_reward) is not None:
         return reward * (world.layout.steps or 0)
+    if world.has_task and not world.can_be_revealed:
+        raise ValueError(f"no exact model: {world.reason}. A ceiling may also come from `oracle_reward` or `revealed`")
     mdp, _ = world.revealed()
     return expected_return(Planner(mdp), mdp)
 

@@ -51,7 +51,7 @@ def sample_of(model: Model, population: Population) -> Floats:
 def _quantiles(model: Model, name: str, spread: Sequence[float], shares: Floats) -> Floats:
     numbers, span = checks.floats(f"the population's {name}", spread), model.free[name]
     if numbers.ndim != 1 or len(numbers) < (2 if isinstance(spread, tuple) else 3):
-        raise ValueError(f"the population's {name} must be (mean, sd), or list three or more values, not {spread!r}")
+        raise ValueError(f"{name} in --population must be (mean, sd), or list three or more values, not {spread!r}")
     for value in numbers if len(numbers) > 2 else numbers[:1]:
         checks.number(f"the population's {name}", value, span.low, span.opened(span.high))
     if len(numbers) > 2:
@@ -159,7 +159,7 @@ class Planting:
     def _effect(self, parameter: str, term: str, size: object) -> Effect:
         column, equals, level = (part.strip() for part in term.partition("="))
         if column not in (known := [*self._known, *self._normals]):
-            advice = "Declare a covariate as {name: (mean, sd)}, and groups as {name: [level, level]}"
+            advice = "A covariate needs its mean and sd in --covariates, and a column of groups needs their names there"
             raise ValueError(f"{checks.unknown('label or covariate', column, known)}. {advice}")
         is_number = column in self._normals or self._known[column].dtype == float
         levels = [] if is_number else self._known[column].unique().tolist()

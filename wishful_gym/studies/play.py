@@ -130,12 +130,21 @@ def as_text(screen: Screen, notice: str = "") -> str:
 def _asked(options: Sequence[Option], ask: Callable[[str], str], show: Show) -> int:
     menu = printable("  ".join(f"[{it.action}] {it.name}" for it in options))
     while (answer := ask(f"{menu}  [x] exit > ").strip().casefold()) not in EXIT:
-        by_name = [it.action for it in options if answer and f" {answer}" in f" {it.name.casefold()}"]
-        matches = [it.action for it in options if answer == str(it.action)] or by_name
+        matches = _meant(answer, options)
         if len(matches) == 1:
             return matches[0]
         show("Type an action's number or the start of a word in its name.")
     raise EOFError
+
+
+def _meant(answer: str, options: Sequence[Option]) -> list[int]:
+    """Return the actions with this number, or else this name, or else this word, or else a word that starts so."""
+    if answer.isdecimal() or not answer:
+        return [it.action for it in options if answer == str(it.action)]
+    names = {it.action: f" {it.name.casefold()} " for it in options}
+    exactly = [action for action, name in names.items() if name == f" {answer} "]
+    by_word = [action for action, name in names.items() if f" {answer} " in name]
+    return exactly or by_word or [action for action, name in names.items() if f" {answer}" in name]
 
 
 def ranking(trials: pd.DataFrame, env: TaskEnv) -> pd.DataFrame:

@@ -150,7 +150,7 @@ def power(
             progress(len(shares) / len(tasks))
         table = _table(job, shares)
         if folder:
-            folder.write(functools.partial(_write, table, job))
+            folder.write(functools.partial(_write, table, job, population, covariates))
     return table
 
 
@@ -212,7 +212,8 @@ def _interval(shares: Floats, disjoint: int) -> tuple[float, float]:
     return max(0.0, (centre - half) / (1 + t**2 / count)), min(1.0, (centre + half) / (1 + t**2 / count))
 
 
-def _write(table: pd.DataFrame, job: Job, folder: Path) -> None:
+def _write(table: pd.DataFrame, job: Job, population: Population, covariates: object, folder: Path) -> None:
     write_csv(table, folder / "power.csv")
     curve = plots.save(plots.power(table), folder / "power")
-    write_page("power.html", folder / "report.html", title="Power", table=table, curve=curve, job=job)
+    guesses = {"population": population, "covariates": covariates, "people": POOLS * job.pool_size}
+    write_page("power.html", folder / "report.html", title="Power", table=table, curve=curve, job=job, **guesses)

@@ -24,6 +24,7 @@ class Past:
     def __init__(self, state: int = 0) -> None:
         self.state = state
         self.latest: deque[Step] = deque(maxlen=MOST_COLUMNS + 1)
+        """Each has a `state`, an `action` and a `reward`. The newest is last."""
         self.length, self.total = 0, 0.0
         self.metrics: dict[str, float] = {}
         """The sum of each metric."""
