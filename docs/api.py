@@ -75,7 +75,7 @@ def prose(thing):
         arguments = inspect.getdoc(thing.__base__).partition("\n\nArgs:\n")[2]
     if isinstance(thing, type) and thing.__base__.__name__ == "Searcher":
         arguments += "\n" + inspect.getdoc(thing.__base__).partition("\n\nArgs:\n")[2]
-    arguments = re.sub(r"(?m)^    (\w+):", r"- `\1`:", arguments).replace("\n        ", "\n  ")
+    arguments = re.sub(r"(?m)^    (\w+(?:, \w+)*):", r"- `\1`:", arguments).replace("\n        ", "\n  ")
     return re.sub(r"(?m)^## (.*)", r"**\1.**", text) + f"\n\n{arguments}" * bool(arguments)
 
 
@@ -99,7 +99,7 @@ def entry(name, thing, is_result=False):
 
 def drawing_entry(kind):
     """Return one of the classes that `Task.draw` deals in. Their declarations say more than their docstrings."""
-    source = inspect.getsource(kind).partition("\n    def add(")[0].rstrip()
+    source = re.split(r"\n    def (?:add|__post_init__)\(", inspect.getsource(kind))[0].rstrip()
     return f"### `{kind.__name__}`\n\nThis is `wg.{kind.__name__}`.\n\n```text\n{source}\n```\n"
 
 
