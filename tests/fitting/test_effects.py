@@ -250,7 +250,7 @@ class Sized(Coin):
         ({"formula": "aeg"}, "unknown column 'aeg' in the effects. Did you mean 'age'"),
         ({"formula": "__import__('os')"}, "unknown column"),
         ({"formula": "age * (phase + diagnosis)"}, "with no brackets"),
-        ({"people": None}, "Is it in a file for --people"),
+        ({"people": None}, "Is it in a file for `people`"),
         ({"agent": "QLearning(learning_rate=0.3)"}, "apply to no agent"),
         ({"agent": Stale, "free": {"learning_rate": (0, 1)}}, "is not read from its attribute at each step"),
         ({"formula": "age +"}, "cannot read the formula"),

@@ -35,7 +35,7 @@ def trials():
 @pytest.mark.slow
 def test_endings_are_asked_for_if_they_matter_and_no_column_has_them(trials, dropped):
     bare = trials.drop(columns=dropped)
-    with pytest.raises(ValueError, match="`terminated` end_of_episode"):
+    with pytest.raises(ValueError, match="terminated='end_of_episode'"):
         quiet_fit(bare, Tiring)
     told, full = quiet_fit(bare, Tiring, terminated="end_of_episode"), quiet_fit(trials, Tiring)
     assert told.table["fatigue"].tolist() == pytest.approx(full.table["fatigue"].tolist())

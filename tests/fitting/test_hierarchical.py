@@ -158,8 +158,13 @@ def test_an_agent_in_plain_python_gets_the_posterior_of_its_compiled_twin():
             return [1 - self.heads, self.heads]
 
     trials = tosses([1, 2], 3)
-    plain, compiled = (hierarchical(trials, kind, most_draws=20).table["heads"] for kind in (PlainCoin, Coin))
-    assert plain.tolist() == pytest.approx(compiled.tolist(), rel=1e-3)  # the search for a start magnifies rounding
+    plain, compiled = hierarchical(trials, PlainCoin), hierarchical(trials, Coin)
+    pd.testing.assert_frame_equal(plain.log_evidence, compiled.log_evidence.set_axis(["PlainCoin"], axis=1), atol=1e-5)
+    # The chains magnify rounding until they part, so each is held to the exact posterior, within four standard errors.
+    weights, _, _, chances, likelihoods = by_quadrature([1, 2], 3)
+    exact = (weights * (chances * likelihoods).sum(axis=-1) / likelihoods.sum(axis=-1)).sum(axis=(1, 2))
+    for fit in (plain, compiled):
+        assert fit.table["heads"].tolist() == pytest.approx(exact, abs=0.035)
 
 
 class Stubborn(Learner):

@@ -189,7 +189,7 @@ def test_two_rates_and_stickiness_ask_where_values_start_unless_0_is_midway(agen
     quiet_fit(trials, "QLearning")
     quiet_fit(trials, agent, fixed={"initial_value": 0})
     if asks:
-        with pytest.raises(ValueError, match=f"initial_value={(low + high) / 2:g} for a neutral start"):
+        with pytest.raises(ValueError, match=f"'initial_value': {(low + high) / 2:g}}} for a neutral start"):
             quiet_fit(trials, agent)
     else:
         assert quiet_fit(trials, agent).table["initial_value"].eq(0).all()

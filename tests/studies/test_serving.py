@@ -236,7 +236,8 @@ def test_the_export_of_ones_own_task_is_read_without_that_task(data, registry):
     for trials in map(wg.read_trials, (wg.export(data), simulated)):
         assert (trials.action_names, trials.steps["state"].tolist()) == (["now", "later"], [0, 1])
     assert wg.read_trials(simulated, state="study_block", world=False).state_names[0] == "1"
-    assert len(wg.read_trials(simulated.assign(action_names="", state_names=np.nan), world=False).steps) == 2
+    blank = simulated.assign(action_names="", state_names=np.nan)
+    assert len(wg.read_trials(blank, actions=["now", "later"], world=False).steps) == 2
     with pytest.raises(ValueError, match="the column action_names must hold a list"):
         wg.read_trials(simulated.assign(action_names="now, later"))
 

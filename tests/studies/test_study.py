@@ -254,7 +254,7 @@ def test_the_commands_design_and_size_a_study_of_ones_own(write, registry, tmp_p
     def run(*words):
         return CliRunner().invoke(app, list(words), catch_exceptions=False).output
 
-    with pytest.raises(ValueError, match=r"unknown Task 'Offer'.*wg.register"):
+    with pytest.raises(ValueError, match=r"unknown Task 'Offer'.*--load"):
         run("design", "all.toml", *own[:2], "--blocks", "1", "--out", "study.toml")
     assert "posterior sd" in run("design", "all.toml", *own, "--blocks", "1", "--out", "study.toml")
     assert [it.world for it in wg.Study.load("study.toml").blocks] == ["Offer(size=3)"]
