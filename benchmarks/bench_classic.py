@@ -115,7 +115,7 @@ PAIRS = [
 
 
 @functools.partial(jax.jit, static_argnums=(1, 2, 3, 4))
-def lives_in_jax(key, step, newborn, draws, steps):
+def runs_in_jax(key, step, newborn, draws, steps):
     def advance(carry, keys):
         memory, reward = step(carry[0], jax.random.uniform(keys[0], (draws, RUNS)), keys[1])
         return (memory, carry[1] + reward), None
@@ -127,8 +127,8 @@ def lives_in_jax(key, step, newborn, draws, steps):
 def race_pair(env_id, name, keywords, *peer):
     env = gym.make(env_id)
     agent = getattr(wg.agents, name)(env, **keywords)
-    peers = {"JAX, jit and scan, float64": lambda: np.asarray(lives_in_jax(jax.random.key(0), *peer))}
-    title = f"{RUNS:,} lives of `{name}` in {env_id}"
+    peers = {"JAX, jit and scan, float64": lambda: np.asarray(runs_in_jax(jax.random.key(0), *peer))}
+    title = f"{RUNS:,} runs of `{name}` in {env_id}"
     race(title, lambda: wg.simulate(agent, env, runs=RUNS).returns, peers, 2, same_mean)
 
 

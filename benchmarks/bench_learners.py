@@ -72,6 +72,6 @@ def main():
     for name, parts in LEARNERS.items():
         agent, peer = getattr(agents, name)(env), {"JAX, jit, vmap and scan": with_jax(*parts)}
         ours = lambda agent=agent: wg.simulate(agent, env, runs=RUNS).returns  # noqa: E731
-        ratios.append(race(f"1,000 lives of `{name}`", ours, peer, None, same_mean, rounds=5))
+        ratios.append(race(f"1,000 runs of `{name}`", ours, peer, None, same_mean, rounds=5))
     mean = statistics.geometric_mean(ratios)
     report("Learners, geometric mean", "JAX", "", "", f"{mean:.3g}x", mean, 2)

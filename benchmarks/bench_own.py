@@ -68,7 +68,7 @@ class RegretfulInLoops(Regretful):
 
 
 @jax.jit
-def lives_in_jax(key):
+def runs_in_jax(key):
     """Step all runs together. Runs lie along the last axis, and each step draws its numbers in two calls."""
     arms = jnp.arange(2)[:, None]
 
@@ -91,8 +91,8 @@ def lives_in_jax(key):
 def main():
     env = gym.make("Reversal-v0", steps=STEPS)
     with jax.enable_x64():
-        peer = {"JAX, jit and scan, float64": lambda: np.asarray(lives_in_jax(jax.random.key(0)))}
+        peer = {"JAX, jit and scan, float64": lambda: np.asarray(runs_in_jax(jax.random.key(0)))}
         for agent in (Regretful(env), RegretfulInLoops(env)):
-            name = f"{RUNS:,} lives of `{type(agent).__name__}` in `Reversal`"
+            name = f"{RUNS:,} runs of `{type(agent).__name__}` in `Reversal`"
             race(name, lambda agent=agent: wg.simulate(agent, env, runs=RUNS).returns, peer, 2, same_mean)
     vector_steps(["Reversal-v0"], targets=(3, 3, 2, 2))

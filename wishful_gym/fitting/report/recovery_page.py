@@ -28,11 +28,10 @@ def write_recovery(
     if len(estimates):
         caption = "Fitted against true values. A grey bar is a 95% interval."
         figures.append((plots.save(_scatter(estimates, models), folder / "recovery"), caption))
-    shares = confusion.rename_axis(index="true agent", columns="best fit").stack().reset_index(name="share")  # type: ignore[call-overload]
-    heat_map = plots.heat_map(shares, "best fit", "true agent", "share")
-    figures.append(
-        (plots.save(heat_map, folder / "confusion"), "Which agent fits the participants of each agent best.")
-    )
+    if confusion.size > 1:
+        shares = confusion.rename_axis(index="true agent", columns="best fit").stack().reset_index(name="share")  # type: ignore[call-overload]
+        heat_map = plots.save(plots.heat_map(shares, "best fit", "true agent", "share"), folder / "confusion")
+        figures.append((heat_map, "Which agent fits the participants of each agent best."))
     write_page(
         "recovery.html",
         folder / "report.html",
