@@ -32,11 +32,10 @@ MOST_BYTES, SECONDS_TO_SEND = 4096, 10  # of a request's body
 RATE, BURST = 20, 40  # the requests that a session may make each second, and at once
 COOKIE_SECONDS = 30 * 24 * 3600
 FILES = {"/": ("index.html", "html"), "/app.js": ("app.js", "javascript"), "/style.css": ("style.css", "css")}
-HEADERS = {
+HEADERS = {"X-Content-Type-Options": "nosniff", "Cache-Control": "no-store"}
+PAGE_HEADERS = HEADERS | {
     "Content-Security-Policy": "default-src 'self'; img-src data:; base-uri 'none'; frame-ancestors 'none'",
-    "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "no-referrer",  # the address holds the recruiter's id
-    "Cache-Control": "no-store",
 }
 
 
@@ -84,7 +83,8 @@ class Site:
 
     async def file(self, request: Request) -> Response:
         name, kind = FILES[request.scope["path"]]
-        return Response((resources.files(__package__) / "web" / name).read_bytes(), 200, HEADERS, f"text/{kind}")
+        content = (resources.files(__package__) / "web" / name).read_bytes()
+        return Response(content, 200, PAGE_HEADERS, f"text/{kind}")
 
     async def api(self, request: Request) -> Response:
         study = self.experiment.study

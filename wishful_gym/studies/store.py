@@ -46,6 +46,7 @@ class Store:
         path.touch(0o600)
         self._db = sqlite3.connect(path)
         self._db.row_factory = sqlite3.Row
+        self._found: dict[tuple[str, str], sqlite3.Row] = {}  # until any participant's row changes
         header = _header(self._db, path) if path.stat().st_size else None
         self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;" + SCHEMA)
         if header and self.count():
@@ -76,12 +77,16 @@ class Store:
     def find(self, column: str, value: str) -> sqlite3.Row | None:
         """Return the participant with this `id`, `token` or `request`."""
         wanted = value if column == "id" else _digest(value)
-        found: sqlite3.Row | None = self._db.execute(f"{PEOPLE} WHERE {column} = ?", [wanted]).fetchone()
+        found: sqlite3.Row | None = self._found.get((column, wanted))
+        found = found or self._db.execute(f"{PEOPLE} WHERE {column} = ?", [wanted]).fetchone()
+        if found and column == "token":  # which every request looks up
+            self._found[column, wanted] = found
         return found
 
     def enrol(self, request: str, recruit: str, seed: int) -> str:
         """Return a new token. A request that comes again, because its reply was lost, makes no second participant."""
         token = secrets.token_urlsafe(32)
+        self._found.clear()
         with self._db:
             statement = "INSERT INTO participants (token, request, seed) VALUES (?, ?, ?)"
             statement += " ON CONFLICT (request) DO UPDATE SET token = excluded.token"
@@ -93,6 +98,7 @@ class Store:
         return token
 
     def update(self, subject: int, **columns: object) -> None:
+        self._found.clear()
         with self._db:
             changes = ", ".join(f"{name} = ?" for name in columns)
             self._db.execute(f"UPDATE participants SET {changes} WHERE subject = ?", [*columns.values(), subject])
