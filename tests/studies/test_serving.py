@@ -1,3 +1,4 @@
+import asyncio
 import json
 import re
 import runpy
@@ -252,6 +253,35 @@ def test_a_choice_that_cannot_be_stored_is_not_told_and_meets_the_same_luck(data
         finish(visitor, page)
     with server.opened(study, data):  # which replays
         assert wg.export(data)["trial"].tolist() == [0, 1, 2]
+
+
+def test_choices_that_arrive_together_are_all_stored_or_none_is_told(data, monkeypatch):
+    study, add = wg.Study(blocks=["RestlessBandit-v0(steps=3)"]), Store.add
+
+    def add_but_for_the_second(store, subject, *row):
+        if subject == 2:
+            raise sqlite3.OperationalError("disk full")
+        add(store, subject, *row)
+
+    async def choose_together(site, tokens):
+        message = server.Choose(do="choose", trial=0, position=1, seconds=1)
+        return await asyncio.gather(*(site._stored_reply(message, "", it) for it in tokens), return_exceptions=True)
+
+    with server.opened(study, data) as experiment:
+        site = server.Site(experiment)
+        with experiment.transaction():
+            tokens = [experiment.consent(name, name) for name in "ab"]
+            for token in tokens:
+                experiment.answer(experiment.store.find("token", token), 0, [])
+        with monkeypatch.context() as patch:
+            patch.setattr(Store, "add", add_but_for_the_second)
+            assert list(map(type, asyncio.run(choose_together(site, tokens)))) == [sqlite3.OperationalError] * 2
+        assert experiment.store.choices_of(1) == []
+        first, repeated, second = asyncio.run(choose_together(site, [tokens[0], *tokens]))
+        assert (first[0]["trial"], repeated.status, second[0]["trial"]) == (1, 409, 1)
+        assert wg.export(data)[["subject", "trial"]].to_numpy().tolist() == [[1, 0], [2, 0]]
+    with server.opened(study, data):  # which replays
+        pass
 
 
 def test_a_file_holds_one_study_for_one_server(data):

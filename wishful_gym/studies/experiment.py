@@ -5,7 +5,8 @@ import json
 import logging
 import secrets
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from sqlite3 import Row
 from typing import Any, NamedTuple
 
@@ -40,14 +41,28 @@ class RefusedError(Exception):
 
 
 class Experiment:
-    """A method takes a participant's row of the store, and is never run twice at once."""
+    """A method takes a participant's row of the store, and is called within a `transaction`."""
 
     def __init__(self, study: Study, store: Store, seed: int | None = None) -> None:
         self.study, self.store, self._seed = study, store, seed
         self._playing: dict[int, Playing] = {}
+        self.choosers: list[int] = []
+        """Who has chosen in the latest transaction."""
         self._rehearse()
         for person in store.everyone():
             self._replayed(person, store.choices_of(person["subject"]))
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """If its choices cannot be stored, those who made them go back to where the store has them."""
+        self.choosers = []
+        try:
+            with self.store.transaction():
+                yield
+        except BaseException:
+            for subject in self.choosers:
+                self._playing.pop(subject, None)
+            raise
 
     def consent(self, request: str, recruit: str) -> str:
         """Return the new participant's token."""
@@ -83,11 +98,13 @@ class Experiment:
         (participant, actions, _), subject = found, person["subject"]
         if position > len(actions):
             raise RefusedError(400, "There is no such option.")
-        del self._playing[subject]  # so that the stored choices are replayed, should anything below fail
+        del self._playing[subject]
         action = actions[position - 1]
         if choice := self._guarded(subject, functools.partial(participant.take, action)):
-            bonus = self.study.bonus(participant.earned) if participant.is_finished else None
-            self.store.add(subject, choice, action, position, seconds, bonus)
+            self.choosers.append(subject)
+            self.store.add(subject, choice, action, position, seconds)
+            if participant.is_finished:
+                self.store.update(subject, status="finished", bonus=self.study.bonus(participant.earned))
             self._look(subject, lambda: participant)
         return self._playing[subject].page if subject in self._playing and not participant.is_finished else None
 

@@ -1,4 +1,8 @@
-"""An experiment over HTTP. Requests are handled one at a time, so no two can interleave."""
+"""An experiment over HTTP.
+
+Requests are handled one at a time, so no two can interleave. Those that arrive together share one wait for the disk,
+which is a group commit, and none is answered before it.
+"""
 
 import asyncio
 import hashlib
@@ -7,6 +11,7 @@ import socket
 import sqlite3
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import closing, contextmanager, suppress
 from importlib import resources
 from pathlib import Path
@@ -73,11 +78,12 @@ MESSAGE: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(
 
 
 class Site:
-    """`on_choice` is called after each choice is stored, and returns whether to stop serving."""
+    """`on_choice` is called after choices are stored, and returns whether to stop serving."""
 
     def __init__(self, experiment: Experiment, on_choice: Callable[[], bool] = bool) -> None:
         self.experiment, self.on_choice = experiment, on_choice
         self._busy_until: dict[int, float] = {}
+        self._waiting: list[tuple[Any, str, str, Future[tuple[Page, str]]]] = []
         routes = [Route("/api", self.api, methods=["POST"]), *(Route(path, self.file) for path in FILES)]
         self.server = uvicorn.Server(configured(Starlette(routes=routes)))
 
@@ -95,7 +101,7 @@ class Site:
             cookie = (
                 f"session_{self.experiment.store.name}_{hashlib.sha256(recruit.casefold().encode()).hexdigest()[:12]}"
             )
-            page, new_token = self._reply(message, recruit, token := request.cookies.get(cookie, ""))
+            page, new_token = await self._stored_reply(message, recruit, token := request.cookies.get(cookie, ""))
         except RefusedError as refusal:
             return JSONResponse({"refusal": str(refusal)}, refusal.status, HEADERS)
         except sqlite3.Error as error:  # such as a full disk; the page tries again
@@ -106,6 +112,34 @@ class Site:
             is_https = request.url.scheme == "https"
             response.set_cookie(cookie, new_token, COOKIE_SECONDS, secure=is_https, httponly=True, samesite="strict")
         return response
+
+    async def _stored_reply(self, message: Any, recruit: str, token: str) -> tuple[Page, str]:
+        reply: Future[tuple[Page, str]] = Future()
+        self._waiting.append((message, recruit, token, reply))
+        await asyncio.sleep(0)  # so that the other requests that have arrived can join
+        if not reply.done():
+            self._reply_to_all()
+        return reply.result()
+
+    def _reply_to_all(self) -> None:
+        waiting, self._waiting = self._waiting, []
+        outcomes: list[Any] = []
+        try:
+            with self.experiment.transaction():
+                for message, recruit, token, _ in waiting:
+                    try:
+                        outcomes.append(self._reply(message, recruit, token))
+                    except RefusedError as refusal:
+                        outcomes.append(refusal)
+            if self.experiment.choosers:
+                self.server.should_exit |= self.on_choice()
+        except Exception as error:
+            outcomes = [error] * len(waiting)
+        for (*_, reply), outcome in zip(waiting, outcomes, strict=True):
+            if isinstance(outcome, Exception):
+                reply.set_exception(outcome)
+            else:
+                reply.set_result(outcome)
 
     def _reply(self, message: Any, recruit: str, token: str) -> tuple[Page, str]:
         experiment, person = self.experiment, self.experiment.store.find("token", token)
@@ -121,11 +155,8 @@ class Site:
             raise RefusedError(403, "Your session was not found. Please allow cookies, and reload the page.")
         elif message.do == "answer":
             experiment.answer(person, message.tries, message.answers)
-        else:
-            page = experiment.choose(person, message.trial, message.position, message.seconds)
-            self.server.should_exit |= self.on_choice()
-            if page:
-                return page, token
+        elif page := experiment.choose(person, message.trial, message.position, message.seconds):
+            return page, token
         return experiment.page(experiment.store.find("token", token)), token
 
     def _limit_rate(self, subject: int) -> None:

@@ -40,13 +40,12 @@ PEOPLE = "SELECT * FROM participants LEFT JOIN recruits USING (subject)"
 
 
 class Store:
-    """What the server writes. Each method returns only once its change is on disk."""
+    """What the server writes. Changes are made within a `transaction`."""
 
     def __init__(self, path: Path, study: dict[str, Any], columns: list[dict[str, Any]]) -> None:
         path.touch(0o600)
         self._db = sqlite3.connect(path)
         self._db.row_factory = sqlite3.Row
-        self._found: dict[tuple[str, str], sqlite3.Row] = {}  # until any participant's row changes
         header = _header(self._db, path) if path.stat().st_size else None
         self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;" + SCHEMA)
         if header and self.count():
@@ -68,6 +67,13 @@ class Store:
     def close(self) -> None:
         self._db.close()
 
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """When it ends, all its changes are on disk, or after an error none."""
+        with self._db:
+            self._db.execute("BEGIN")
+            yield
+
     def count(self) -> int:
         return int(self._db.execute("SELECT count(*) FROM participants").fetchone()[0])
 
@@ -77,47 +83,32 @@ class Store:
     def find(self, column: str, value: str) -> sqlite3.Row | None:
         """Return the participant with this `id`, `token` or `request`."""
         wanted = value if column == "id" else _digest(value)
-        found: sqlite3.Row | None = self._found.get((column, wanted))
-        found = found or self._db.execute(f"{PEOPLE} WHERE {column} = ?", [wanted]).fetchone()
-        if found and column == "token":  # which every request looks up
-            self._found[column, wanted] = found
+        found: sqlite3.Row | None = self._db.execute(f"{PEOPLE} WHERE {column} = ?", [wanted]).fetchone()
         return found
 
     def enrol(self, request: str, recruit: str, seed: int) -> str:
         """Return a new token. A request that comes again, because its reply was lost, makes no second participant."""
         token = secrets.token_urlsafe(32)
-        self._found.clear()
-        with self._db:
-            statement = "INSERT INTO participants (token, request, seed) VALUES (?, ?, ?)"
-            statement += " ON CONFLICT (request) DO UPDATE SET token = excluded.token"
-            self._db.execute(statement, [_digest(token), _digest(request), seed])
-            statement = (
-                "INSERT OR IGNORE INTO recruits SELECT subject, ?1 FROM participants WHERE token = ?2 AND ?1 != ''"
-            )
+        statement = "INSERT INTO participants (token, request, seed) VALUES (?, ?, ?)"
+        statement += " ON CONFLICT (request) DO UPDATE SET token = excluded.token"
+        self._db.execute(statement, [_digest(token), _digest(request), seed])
+        if recruit:
+            statement = "INSERT OR IGNORE INTO recruits SELECT subject, ? FROM participants WHERE token = ?"
             self._db.execute(statement, [recruit, _digest(token)])
         return token
 
     def update(self, subject: int, **columns: object) -> None:
-        self._found.clear()
-        with self._db:
-            changes = ", ".join(f"{name} = ?" for name in columns)
-            self._db.execute(f"UPDATE participants SET {changes} WHERE subject = ?", [*columns.values(), subject])
+        changes = ", ".join(f"{name} = ?" for name in columns)
+        self._db.execute(f"UPDATE participants SET {changes} WHERE subject = ?", [*columns.values(), subject])
 
     def fail(self, subject: int, error: str) -> None:
         """End a session after an error in the Task. One whose choices are all stored still counts as finished."""
-        with self._db:
-            self._db.execute("UPDATE participants SET status = 'error' WHERE subject = ? AND bonus IS NULL", [subject])
-            self.update(subject, error=error)
+        self._db.execute("UPDATE participants SET status = 'error' WHERE subject = ? AND bonus IS NULL", [subject])
+        self.update(subject, error=error)
 
-    def add(
-        self, subject: int, choice: Choice, action: int, position: int, seconds: float, bonus: float | None
-    ) -> None:
-        """Keep a choice. The last one comes with the bonus."""
+    def add(self, subject: int, choice: Choice, action: int, position: int, seconds: float) -> None:
         row = [subject, *choice, action, position, seconds]
-        with self._db:
-            self._db.execute(f"INSERT INTO choices VALUES ({', '.join('?' * len(row))})", row)
-            if bonus is not None:
-                self.update(subject, status="finished", bonus=bonus)
+        self._db.execute(f"INSERT INTO choices VALUES ({', '.join('?' * len(row))})", row)
 
     def choices_of(self, subject: int) -> list[tuple[int, Choice]]:
         rows = self._db.execute("SELECT * FROM choices WHERE subject = ? ORDER BY trial", [subject])
