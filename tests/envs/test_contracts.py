@@ -1,5 +1,6 @@
 """What the ecosystem expects of every registered world."""
 
+import copy
 import inspect
 import json
 
@@ -136,3 +137,15 @@ def test_a_first_frame_draws_no_empty_line(env_id, monkeypatch):
     env.reset(seed=0)
     env.render()
     assert min(lengths) > 1
+
+
+def test_copies_of_an_env_share_its_caches_and_nothing_else():
+    env = gym.make("JobMarket-v0").unwrapped
+    env.reset(seed=0)
+    twin = copy.deepcopy(env)
+    steps = [twin.step(1) for _ in range(20)]
+    assert twin._observed is env._observed and twin._remembered is env._remembered
+    expected = copy.deepcopy(steps)
+    for observation, *_, info in steps:
+        observation[:], info["earned"] = -1, -1
+    np.testing.assert_equal([env.step(1) for _ in range(20)], expected)

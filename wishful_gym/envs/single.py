@@ -19,7 +19,7 @@ from wishful_gym.envs import drawing
 from wishful_gym.mdp.model import MDP
 from wishful_gym.worlds.layout import checked_action, ending
 from wishful_gym.worlds.pictures import Past
-from wishful_gym.worlds.table import RememberedSteps, TableTask
+from wishful_gym.worlds.table import RememberedSteps, SharedByCopies, TableTask
 from wishful_gym.worlds.task import Task
 from wishful_gym.worlds.world import TaskWorld, World
 
@@ -169,7 +169,7 @@ class TaskEnv(gym.Env[Any, Any]):
         self._actions, self._clocked = layout.actions, bool(layout.clock)
         self._is_bare = layout.width == 1 and not (layout.is_flat or layout.one_hot)
         self._is_simple = not (task._has_offer or task._has_feedback or task.last_step)
-        self._observed: dict[int, dict[int, tuple[int, Any]]] = {}  # by time and state
+        self._observed: dict[int, dict[int, tuple[int, Any]]] = SharedByCopies()  # by time and state
         self._eventful_from = 0 if self.render_mode else layout.steps or 0
         self._metrics = task._metric_entries
         is_lone = self._is_simple and len(self._metrics) == 1 == np.size(task._every_metric)

@@ -2,7 +2,7 @@
 
 from array import array
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -114,7 +114,14 @@ class TableTask(Task, Sampler):
         return super()._declared_arrays() | {"_metrics": Array("metric", (len(self._metric_names),))}
 
 
-class RememberedSteps(dict[int, tuple[list[float], list[Any]]]):
+class SharedByCopies(dict[int, Any]):
+    """A cache of what follows from a world's rules. A batch of copies of an env would otherwise each fill their own."""
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self
+
+
+class RememberedSteps(SharedByCopies):
     """What `move` does in each row: the draws at which that changes, and between those its outcome and metrics.
 
     A row is filled when it is first reached, by calling `move`. Looking it up takes Python a third of the time.
@@ -124,7 +131,7 @@ class RememberedSteps(dict[int, tuple[list[float], list[Any]]]):
         self.task = task
 
     def __missing__(self, row: int) -> tuple[list[float], list[Any]]:
-        task, bounds, steps = self.task, [0.0], []
+        task, bounds, steps = self.task._over(self.task._every_array.copy()), [0.0], []
         first = task._guide[row * task._slices]
         for upper in memoryview(task._cumulative)[first:]:
             if upper > bounds[-1]:
