@@ -99,6 +99,8 @@ def run_command(line):
 def test_the_snippets_of_a_page_run_in_order(page, tmp_path, monkeypatch, slurm):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
+    # No snippet asserts anything of a posterior, and sampling to convergence would be a third of these tests' time.
+    monkeypatch.setattr("wishful_gym.fitting.bayes.convergence.Diagnosis.has_converged", True)
     namespace = {"__name__": "__main__"}
     for language, code in blocks(page):
         if language == "python" and (is_a_file := re.match(r"# (\w+\.py)\n", code)):
