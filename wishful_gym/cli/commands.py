@@ -10,25 +10,12 @@ import typer
 
 from wishful_gym import __version__
 from wishful_gym.cli import study
-from wishful_gym.cli.fit import fit
-from wishful_gym.cli.options import (
-    FITTED,
-    Command,
-    Fixed,
-    Free,
-    Fresh,
-    FreshCells,
-    Method,
-    Out,
-    Played,
-    ReuseCells,
-    Scheduler,
-    Seed,
-    Starts,
-    Texts,
-    Workers,
-    option,
-)
+from wishful_gym.cli.fit import fit, recover
+from wishful_gym.cli.options import Command, Fixed, Out, Seed, Texts, Workers, option
+
+Scheduler = Annotated[str | None, option("--scheduler", "ADDRESS", "Work on a Dask cluster.")]
+ReuseCells = Annotated[bool, typer.Option("--reuse", help="Reuse cells of your own code, if it is unchanged.")]
+FreshCells = Annotated[bool, typer.Option("--fresh", help="Reuse no stored cell.")]
 
 app = typer.Typer(
     help="Worlds and agents for research on bounded rationality.",
@@ -155,48 +142,8 @@ def benchmark(
         sys.exit(f"Error: {len(result.failures)} training(s) failed, as named above. The others were kept.")
 
 
-for command in (fit, study.design, study.power, study.serve, study.export):
+for command in (fit, study.design, study.power, study.serve, study.export, recover):
     app.command(cls=Command)(command)
-
-
-@app.command(cls=Command)
-def recover(
-    agent: Annotated[list[str], FITTED],
-    env: Played = None,
-    participants: Annotated[int, typer.Option(help="How many to simulate of each agent.")] = 50,
-    episodes: Annotated[int, typer.Option(help="How many each one plays.")] = 1,
-    method: Method = "maximum_likelihood",
-    fixed: Fixed = None,
-    free: Free = None,
-    starts: Starts = 10,
-    seed: Seed = 0,
-    out: Out = None,
-    fresh: Fresh = False,
-) -> None:
-    """Simulate participants and fit them back, to see what a task can measure."""
-    from wishful_gym.catalog import calls
-    from wishful_gym.cli import flags, terminal
-    from wishful_gym.fitting.recovery import recover
-
-    out = out or flags.folder_of_command("recovery", agent, [])
-    with terminal.progress("Recovering") as progress:
-        result = recover(
-            agent,
-            env,
-            participants=participants,
-            episodes=episodes,
-            method=method,
-            fixed=calls.parse_settings(fixed),
-            free=calls.parse_ranges(free),
-            starts=starts,
-            seed=seed,
-            out=out,
-            fresh=fresh,
-            progress=progress,
-        )
-    terminal.show(result.summary.dropna(axis=1, how="all"), "Parameters")
-    terminal.show(result.confusion.reset_index(), "Share of each agent's participants that each agent fits best")
-    terminal.write(f"\nReport: {out / 'report.html'}")
 
 
 @app.command(cls=Command)

@@ -1,4 +1,4 @@
-"""`wishful-gym fit`, with a flag for each thing that can be said of a trial file."""
+"""`wishful-gym fit`, with a flag for each thing that can be said of a trial file, and `wishful-gym recover`."""
 
 import re
 from pathlib import Path
@@ -6,22 +6,13 @@ from typing import Annotated, Any
 
 import typer
 
-from wishful_gym.cli.options import (
-    FITTED,
-    Fixed,
-    Free,
-    Fresh,
-    Load,
-    Out,
-    Played,
-    Seed,
-    Starts,
-    Texts,
-    load_tasks,
-    option,
-)
+from wishful_gym.cli.options import Fixed, Free, Fresh, Load, Out, Seed, Texts, load_tasks, option
 
 Text = str | None
+FITTED = option("--agent", "NAME", "A name, 'QLearning(negative_learning_rate=free)', or file.py:Class. Repeatable.")
+Played = Annotated[str | None, option("--env", "ID", "The world, such as 'JobMarket-v0(years=20)'.")]
+Method = Annotated[str, typer.Option(help="maximum_likelihood for each person alone, or hierarchical.")]
+Starts = Annotated[int, typer.Option(help="The effort of a search for the maximum.")]
 ROWS_SHOWN = 8
 
 
@@ -147,6 +138,45 @@ def fit(
     if result.folder is None:
         raise typer.Exit(1)
     terminal.write(f"\nEach participant: {out / 'fits.csv'}\nReport: {out / 'report.html'}")
+
+
+def recover(
+    agent: Annotated[list[str], FITTED],
+    env: Played = None,
+    participants: Annotated[int, typer.Option(help="How many to simulate of each agent.")] = 50,
+    episodes: Annotated[int, typer.Option(help="How many each one plays.")] = 1,
+    method: Method = "maximum_likelihood",
+    fixed: Fixed = None,
+    free: Free = None,
+    starts: Starts = 10,
+    seed: Seed = 0,
+    out: Out = None,
+    fresh: Fresh = False,
+) -> None:
+    """Simulate participants and fit them back, to see what a task can measure."""
+    from wishful_gym.catalog import calls
+    from wishful_gym.cli import flags, terminal
+    from wishful_gym.fitting.recovery import recover
+
+    out = out or flags.folder_of_command("recovery", agent, [])
+    with terminal.progress("Recovering") as progress:
+        result = recover(
+            agent,
+            env,
+            participants=participants,
+            episodes=episodes,
+            method=method,
+            fixed=calls.parse_settings(fixed),
+            free=calls.parse_ranges(free),
+            starts=starts,
+            seed=seed,
+            out=out,
+            fresh=fresh,
+            progress=progress,
+        )
+    terminal.show(result.summary.dropna(axis=1, how="all"), "Parameters")
+    terminal.show(result.confusion.reset_index(), "Share of each agent's participants that each agent fits best")
+    terminal.write(f"\nReport: {out / 'report.html'}")
 
 
 def _items(text: str | None) -> list[str] | None:

@@ -1,4 +1,4 @@
-"""The flags that several commands share, and the rule that a flag with one value is given once."""
+"""The flags that commands in several files share, and the rule that a flag with one value is given once."""
 
 from collections import Counter
 from pathlib import Path
@@ -47,14 +47,7 @@ Texts = list[str] | None
 Load = Annotated[Texts, option("--load", "FILE.py:CLASS", "A Task of your own that the file names. Repeatable.")]
 Out = Annotated[Path | None, option("--out", "DIR", "Where to write. By default, a folder in results/.")]
 Seed = Annotated[int, typer.Option(help="Fixes all chance.")]
-Starts = Annotated[int, typer.Option(help="The effort of a search for the maximum.")]
-FITTED = option("--agent", "NAME", "A name, 'QLearning(negative_learning_rate=free)', or file.py:Class. Repeatable.")
 Fixed = Annotated[Texts, option("--set", "NAME=VALUE", "Fix a parameter wherever it occurs. Repeatable.")]
 Free = Annotated[Texts, option("--free", "NAME[=LOW:HIGH]", "Estimate a parameter, or set its range. Repeatable.")]
-Played = Annotated[str | None, option("--env", "ID", "The world, such as 'JobMarket-v0(years=20)'.")]
 Fresh = Annotated[bool, typer.Option("--fresh", help="Start again, and replace the results in the folder.")]
-Method = Annotated[str, typer.Option(help="maximum_likelihood for each person alone, or hierarchical.")]
 Workers = Annotated[int | None, typer.Option(min=1, max=256, help="Work in this many processes.")]
-Scheduler = Annotated[str | None, option("--scheduler", "ADDRESS", "Work on a Dask cluster.")]
-ReuseCells = Annotated[bool, typer.Option("--reuse", help="Reuse cells of your own code, if it is unchanged.")]
-FreshCells = Annotated[bool, typer.Option("--fresh", help="Reuse no stored cell.")]
