@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+from wishful_gym.catalog import calls
 from wishful_gym.cli.options import Fixed, Free, Fresh, Load, Out, Seed, Texts, load_tasks, option
 
 Text = str | None
@@ -75,7 +76,6 @@ def fit(
 
     A COLUMN may also be an expression over columns, or `none` if no column has that role.
     """
-    from wishful_gym.catalog import calls
     from wishful_gym.cli import flags, terminal
     from wishful_gym.fitting import fit as fitting
     from wishful_gym.fitting.likelihood.formulas import columns_in, parse_effects
@@ -154,7 +154,6 @@ def recover(
     fresh: Fresh = False,
 ) -> None:
     """Simulate participants and fit them back, to see what a task can measure."""
-    from wishful_gym.catalog import calls
     from wishful_gym.cli import flags, terminal
     from wishful_gym.fitting.recovery import recover
 
@@ -185,8 +184,6 @@ def _items(text: str | None) -> list[str] | None:
 
 
 def _menus(texts: list[str] | None) -> dict[str, dict[str, list[str] | None]]:
-    from wishful_gym.catalog import calls
-
     menus: dict[str, dict[str, list[str] | None]] = {}
     for place, offered in calls.parse_pairs(texts, "--menu").items():
         column, colon, value = place.partition(":")
@@ -197,7 +194,5 @@ def _menus(texts: list[str] | None) -> dict[str, dict[str, list[str] | None]]:
 
 
 def _stage(text: str) -> dict[str, object]:
-    from wishful_gym.catalog import calls
-
     pairs = calls.parse_pairs(_items(text), "--stage")
     return {role: _items(value.strip("[]")) if role == "states" else value for role, value in pairs.items()}

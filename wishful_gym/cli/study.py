@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
+from wishful_gym.catalog import calls
 from wishful_gym.cli.options import Fixed, Free, Fresh, Load, Out, Seed, Texts, Workers, load_tasks, option
 
 StudyFile = Annotated[Path, typer.Argument(metavar="STUDY", help="A study's TOML file.")]
@@ -28,7 +29,6 @@ def design(
     fresh: Annotated[bool, typer.Option("--fresh", help="Replace the file if it exists.")] = False,
 ) -> None:
     """Pick the blocks whose choices say most about an agent's parameters."""
-    from wishful_gym.catalog import calls
     from wishful_gym.cli import terminal
     from wishful_gym.studies.design import design
     from wishful_gym.studies.study import Study
@@ -69,7 +69,6 @@ def power(
     fresh: Fresh = False,
 ) -> None:
     """Say how often a study finds a planted effect, and a false one. The same command resumes."""
-    from wishful_gym.catalog import calls
     from wishful_gym.cli import flags, terminal
     from wishful_gym.studies.power import power
 
@@ -145,13 +144,9 @@ def export(
 
 
 def _people(population: Texts, fixed: Texts, free: Texts) -> dict[str, Any]:
-    from wishful_gym.catalog import calls
-
     spreads = _lists(population, "--population")
     return {"population": spreads, "fixed": calls.parse_settings(fixed), "free": calls.parse_ranges(free)}
 
 
 def _lists(pairs: Texts, flag: str) -> dict[str, tuple[object, ...]]:
-    from wishful_gym.catalog import calls
-
     return {name: tuple(calls.parse_list(text)) for name, text in calls.parse_pairs(pairs, flag).items()}

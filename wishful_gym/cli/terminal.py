@@ -28,6 +28,9 @@ from wishful_gym.output.tables import value_text
 from wishful_gym.sweeps.sweep import SweepError
 from wishful_gym.zoo import ALGORITHMS
 
+if TYPE_CHECKING:
+    from wishful_gym.fitting.result import Fit
+
 MOST_ROWS = 40
 COLOURS = {"holds": "green", "mostly holds": "cyan", "mixed": "yellow", "mostly fails": "magenta", "fails": "red"}
 
@@ -79,7 +82,7 @@ def _coloured(value: object) -> Text:
 
 def command(*words: object) -> str:
     """Return a command as this system's shell reads it."""
-    join = subprocess.list2cmdline if os.name == "nt" or sys.platform == "win32" else shlex.join
+    join = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
     return join([str(word) for word in words])
 
 
@@ -89,10 +92,6 @@ def is_for_the_user(error: Exception) -> bool:
         return False
     expected = isinstance(error, OSError | ModuleNotFoundError | SweepError | BrokenExecutor | gym.error.Error)
     return expected or (is_raised_by_us(error) and isinstance(error, ValueError | TypeError))
-
-
-if TYPE_CHECKING:
-    from wishful_gym.fitting.result import Fit
 
 
 def show_claims(claims: pd.DataFrame) -> None:
