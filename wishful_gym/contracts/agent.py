@@ -73,7 +73,7 @@ class Case:
     def future(self, agent: Agent) -> list[tuple[int, Floats]]:
         """Return its actions and their probabilities over some further episodes."""
         steps = self.play(agent, range(1, 6))
-        return [(step.action, np.array(agent.action_probabilities(step.observation))) for step in steps]
+        return [(int(step.action), np.array(agent.action_probabilities(step.observation), float)) for step in steps]
 
 
 def check_probabilities(case: Case) -> None:

@@ -4,6 +4,7 @@ Each test of samples is a bound that holds for any distribution, so skewed retur
 """
 
 import copy
+import functools
 import io
 import itertools
 import math
@@ -16,7 +17,7 @@ from typing import Any, TypeVar
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.envs.registration import EnvSpec
+from gymnasium.utils.env_checker import data_equivalence
 
 from wishful_gym.core.checks import Floats
 from wishful_gym.core.rollout import RandomActor, Transition, endless, rollout
@@ -26,6 +27,9 @@ from wishful_gym.core.wrappers import Env
 Subject = TypeVar("Subject")
 FALSE_ALARM = 1e-8  # for one comparison; a whole check makes fewer than a hundred
 EPISODES, MOST_STEPS = 500, 100  # how many episodes are compared, and where they are cut short
+
+are_equal = functools.partial(data_equivalence, exact=True)
+make: Callable[..., Any] = gym.make  # untyped, since the checks read what only our envs have
 
 
 def run(name: str, contracts: Mapping[str, Callable[[Subject], None]], subject: Subject) -> list[str]:
@@ -43,15 +47,6 @@ def run(name: str, contracts: Mapping[str, Callable[[Subject], None]], subject: 
 def require(holds: object, cause: str) -> None:
     if not holds:
         raise AssertionError(cause)
-
-
-def are_equal(first: Any, second: Any) -> bool:
-    """Whether two nests of lists, tuples, dicts and arrays hold the same values."""
-    if isinstance(first, dict):
-        return first.keys() == second.keys() and all(are_equal(first[key], second[key]) for key in first)
-    if isinstance(first, list | tuple):
-        return len(first) == len(second) and all(map(are_equal, first, second))
-    return bool(np.array_equal(first, second) if isinstance(first, np.ndarray) else first == second)
 
 
 @contextmanager
@@ -92,10 +87,6 @@ def _through_pickle(thing: Any) -> Any:
     file = io.BytesIO()
     Writer(file).dump(thing)
     return Reader(io.BytesIO(file.getvalue())).load()
-
-
-def make(spec: EnvSpec, **keywords: Any) -> Any:
-    return gym.make(spec, **keywords)
 
 
 def play(env: Env, steps: int, *, keep_to_offer: bool = True) -> Iterator[Transition]:
