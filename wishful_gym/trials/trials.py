@@ -128,8 +128,7 @@ class Trials:
             table = pd.DataFrame([self.grouped[name] for name in self.by_subject], columns=["subject", "group"])
         else:
             table = pd.DataFrame({"subject": list(self.by_subject)})
-        counts = list(map(len, self.by_subject.values())) if each_step else 1
-        return table.loc[table.index.repeat(counts)].reset_index(drop=True)
+        return table.iloc[self.entries].reset_index(drop=True) if each_step else table
 
     def with_own_rewards(self) -> "Trials":
         """Return the trials with nobody's world learnt from another person's rewards."""

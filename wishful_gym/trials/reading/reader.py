@@ -114,18 +114,18 @@ def _read_part(
     steps = _steps(sheet, description, found, stages, places, actions, states)
     if calls:
         steps["world"] = worlds.of_rows(sheet, found, calls, changes(places.episode))[:, None]
-    if world and world.layout.steps:
-        steps["t"] = _with_stages(rows.times(sheet, found, places, description.count_from), len(stages))
-    missed_at_end = (last_t[places.episode] - places.t) * steps["ends_episode"][:, -1]
-    lengths = steps["t"][:, -1] + 1 + len(stages) * missed_at_end
-    has_reward = steps["teaches"] & [bool(stage.reward) for stage in stages]
     owns = [steps["world"][:, 0] == number for number in range(len(played))]
     parts = [(sheet.only(own) if calls else sheet, it, own) for it, own in zip(played, owns, strict=True)]
-    for part, own_world, own in parts if world and world.layout.steps else ():
-        if is_assumed:
-            worlds.refuse_short_episodes(part, own_world, str(default_env), steps[own], lengths[own])
-        if "terminated" in found or description.terminated:
-            worlds.refuse_impossible_endings(part, own_world, steps[own, -1], lengths[own])
+    if world and world.layout.steps:
+        steps["t"] = _with_stages(rows.times(sheet, found, places, description.count_from), len(stages))
+        missed_at_end = (last_t[places.episode] - places.t) * steps["ends_episode"][:, -1]
+        lengths = steps["t"][:, -1] + 1 + len(stages) * missed_at_end
+        for part, own_world, own in parts:
+            if is_assumed:
+                worlds.refuse_short_episodes(part, own_world, str(default_env), steps[own], lengths[own])
+            if "terminated" in found or description.terminated:
+                worlds.refuse_impossible_endings(part, own_world, steps[own, -1], lengths[own])
+    has_reward = steps["teaches"] & [bool(stage.reward) for stage in stages]
     if world and is_optional and any(worlds.unpayable(it, steps[own], has_reward[own]).any() for _, it, own in parts):
         world_words += ". It pays other rewards than these, so agents know only its actions and states"
         envs = [InferredEnv(it.layout, steps) for it in played]
