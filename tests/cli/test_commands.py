@@ -6,10 +6,11 @@ import gymnasium as gym
 import pandas as pd
 import pytest
 from plain import cli, python
+from typer.testing import CliRunner
 
 import wishful_gym as wg
 from wishful_gym.catalog.agents import AGENTS
-from wishful_gym.cli import terminal
+from wishful_gym.cli import app, terminal
 from wishful_gym.studies.play import _meant, play
 
 SPEC = """
@@ -24,7 +25,7 @@ vary = { beliefs = ["realistic", "optimistic"], horizon = [2, 5] }
 
 
 @pytest.mark.slow
-def test_flags_and_a_spec_and_its_record_give_the_same_results(tmp_path):
+def test_flags_and_a_spec_and_its_record_give_the_same_results(tmp_path, monkeypatch, no_figures):
     (tmp_path / "spec.toml").write_bytes(b"\xef\xbb\xbf" + SPEC.replace("\n", "\r\n").encode())
     flags = [
         "--env",
@@ -36,8 +37,11 @@ def test_flags_and_a_spec_and_its_record_give_the_same_results(tmp_path):
         "--vary",
         "horizon=2,5",
     ]
-    for out, arguments in (("a", flags), ("b", ["spec.toml"]), ("c", ["a/spec.json", "--workers", "1"])):
-        done = cli("run", *arguments, "--out", out, cwd=tmp_path)
+    done = cli("run", *flags, "--out", "a", cwd=tmp_path)  # in a process of its own, which draws the figures
+    assert "2.233" in done.stdout, done.stderr
+    monkeypatch.chdir(tmp_path)
+    for out, arguments in (("b", ["spec.toml"]), ("c", ["a/spec.json", "--workers", "1"])):
+        done = CliRunner().invoke(app, ["run", *arguments, "--out", out], catch_exceptions=False)
         assert "2.233" in done.stdout, done.stderr
     assert len({(tmp_path / out / "results.csv").read_text() for out in "abc"}) == 1
     record = json.loads((tmp_path / "a/spec.json").read_text())
@@ -130,12 +134,15 @@ def test_play_keeps_what_was_played_and_fit_reads_it(tmp_path):
 @pytest.mark.slow
 def test_every_world_can_be_played_without_seeing_what_is_hidden(env_id, tmp_path, monkeypatch):
     monkeypatch.setattr("wishful_gym.studies.play.GENERAL_LEARNERS", ())  # six more kernels for each world
+    # The trial file is written again after every choice, so long episodes take seconds.
+    monkeypatch.setattr("wishful_gym.studies.play.MOST_HUMAN_STEPS", 100)
+    world = "TwoStep-v0(trials=25)" if env_id == "TwoStep-v0" else env_id
 
     def last_on_offer(menu):
         return re.findall(r"\[(\d+)\]", menu)[-1]
 
     shown = []
-    ranking = play(env_id, tmp_path / "me.csv", "me", 2, 0, last_on_offer, shown.append).set_index("player")["return"]
+    ranking = play(world, tmp_path / "me.csv", "me", 2, 0, last_on_offer, shown.append).set_index("player")["return"]
     assert ranking["you"] == pytest.approx(pd.read_csv(tmp_path / "me.csv")["reward"].sum())
     assert ranking.filter(regex="optimum|ceiling").item() + 1e-9 >= ranking["choosing at random"]
     is_fair = env_id in ("IowaGambling-v0", "GoNoGo-v0")
