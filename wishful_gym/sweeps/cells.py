@@ -1,6 +1,7 @@
 """A cell is one agent in one world: the unit that is scored, stored and sent to workers."""
 
 import functools
+import itertools
 import json
 import uuid
 from collections.abc import Callable, Iterator, Mapping
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
-from wishful_gym.catalog.agents import AgentKind, is_algorithm, is_training_function, training_settings
+from wishful_gym.catalog.agents import is_algorithm, is_training_function, training_settings
 from wishful_gym.catalog.loading import LIBRARIES, Importer, package_of
 from wishful_gym.core.checks import Floats
 from wishful_gym.core.wrappers import Env
@@ -131,32 +132,15 @@ def hparams(world: Setting, agent: Setting) -> dict[str, object]:
     return training_settings(agent.kind, world.kind.id, agent.keywords) | columns
 
 
-def settings_of(
-    entry: Entry,
-    index: int,
-    kind: EnvSpec | AgentKind,
-    name: object,
-    label: str,
-    importer: Importer | None,
-    wrappers: tuple[Callable[..., Env], ...] = (),
-) -> Iterator[Setting]:
-    fixed = {key: shown(key, value, index) for key, value in entry.fixed.items()}
-    markets = getattr(entry, "markets", None)
-    for positions in entry.variations():
-        varied = {key: entry.vary[key][position] for key, position in positions.items()}
-        columns = fixed | {key: shown(key, value, positions[key]) for key, value in varied.items()}
-        yield Setting(
-            kind=kind,
-            name=name,
-            importer=importer,
-            label=entry.label or label,
-            keywords=entry.fixed | varied,
-            columns=columns,
-            varied=tuple(varied),
-            entry=index,
-            markets=markets,
-            wrappers=wrappers,
-        )
+def settings_of(entry: Entry, index: int, label: str, **shared: Any) -> Iterator[Setting]:
+    """Yield a setting for each combination in `vary`, whose last list changes fastest. All have the `shared` fields."""
+    fixed = {name: shown(name, value, index) for name, value in entry.fixed.items()}
+    shared |= {"label": entry.label or label, "varied": tuple(entry.vary), "entry": index}
+    for combination in itertools.product(*map(enumerate, entry.vary.values())):
+        keywords, columns = dict(entry.fixed), dict(fixed)
+        for name, (position, value) in zip(entry.vary, combination, strict=True):
+            keywords[name], columns[name] = value, shown(name, value, position)
+        yield Setting(keywords=keywords, columns=columns, **shared)
 
 
 def shown(name: str, value: object, position: int) -> object:

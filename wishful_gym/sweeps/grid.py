@@ -100,23 +100,22 @@ class Grid:
         if known is not None:
             _check_names(entry, [*known, "max_episode_steps"], f"worlds[{index}]")
         if callable(entry.id):
-            return settings_of(entry, index, kind, entry.id, kind.id, None)
+            return settings_of(entry, index, kind.id, kind=kind, name=entry.id, importer=None, markets=entry.markets)
         name = world_id(entry.id, kind)
         importer = _importer(name.rpartition(":")[0])
         with at(f"worlds[{index}].id"), importer.active() if importer else nullcontext():
             kind, wrappers = worlds.with_wrappers_loaded(kind)
-        return settings_of(entry, index, kind, name, name, importer, wrappers)
+        return settings_of(
+            entry, index, name, kind=kind, name=name, importer=importer, markets=entry.markets, wrappers=wrappers
+        )
 
     def _agents_of(self, entry: AgentEntry, index: int) -> Iterator[Setting]:
         with at(f"agents[{index}].name"):
             kind = find_agent(entry.name)
         _check_agent(entry, kind, f"agents[{index}]")
         self._try_names(entry, kind, f"agents[{index}]")
-        importer = None
-        if isinstance(entry.name, str):
-            file_or_module, _ = split_agent_name(entry.name)
-            importer = _importer(file_or_module)
-        return settings_of(entry, index, kind, entry.name, agent_name(kind), importer)
+        importer = _importer(split_agent_name(entry.name)[0]) if isinstance(entry.name, str) else None
+        return settings_of(entry, index, agent_name(kind), kind=kind, name=entry.name, importer=importer)
 
     def _try_names(self, entry: AgentEntry, kind: AgentKind, place: str) -> None:
         """Catch a misspelt name, such as of beliefs, that only a world can tell from a good one."""

@@ -1,6 +1,5 @@
 """What a sweep is asked to do, from Python or from a file."""
 
-import itertools
 import json
 import math
 import tomllib
@@ -86,11 +85,6 @@ class Entry(BaseModel):
     @property
     def size(self) -> int:
         return math.prod(map(len, self.vary.values()))
-
-    def variations(self) -> Iterator[dict[str, int]]:
-        """Yield each combination, as a position in each list of `vary`. The last list changes fastest."""
-        for positions in itertools.product(*(range(len(values)) for values in self.vary.values())):
-            yield dict(zip(self.vary, positions, strict=True))
 
 
 class WorldEntry(Entry):
