@@ -150,25 +150,24 @@ def _attempt_aside(cell: Cell, is_logged: bool, progress: Progress = lambda _: N
 def _on_executor(
     cells: Iterable[Cell], store: Store | None, executor: futures.Executor
 ) -> Iterator[tuple[Cell, Outcome]]:
-    queue: collections.deque[tuple[int, Cell]] = collections.deque()
-    running: dict[futures.Future[tuple[Score | bytes, Logs]], tuple[int, Cell]] = {}
-    done: dict[int, Outcome] = {}
+    queue: collections.deque[Cell] = collections.deque()
+    running: dict[futures.Future[tuple[Score | bytes, Logs]], Cell] = {}
+    done: dict[Cell, Outcome] = {}
     pickler = workers.CellPickler()
 
-    def start(number: int, cell: Cell) -> None:
+    def start(cell: Cell) -> None:
         try:
             sent = pickler.pickle_if_needed(cell)
         except (pickle.PicklingError, TypeError) as error:
-            done[number] = TypeError(f"your code cannot be sent to a worker: {error}")
+            done[cell] = TypeError(f"your code cannot be sent to a worker: {error}")
             return
         is_logged = bool(store and store.log_folder(cell))
-        future = executor.submit(_on_worker, sent, is_logged, os.getpid())
-        running[future] = number, cell
+        running[executor.submit(_on_worker, sent, is_logged, os.getpid())] = cell
 
-    def collect(timeout: float) -> None:
-        arrived = futures.wait(running, timeout, futures.FIRST_COMPLETED).done
+    def collect() -> None:
+        arrived = futures.wait(running, timeout=0.5, return_when=futures.FIRST_COMPLETED).done
         for future in sorted(arrived, key=lambda it: it.cancelled() or bool(it.exception())):  # successes first
-            number, cell = running.pop(future)
+            cell = running.pop(future)
             try:
                 found, logs = future.result()
             except OSError:  # a worker's disk is full
@@ -176,26 +175,25 @@ def _on_executor(
             except Exception as error:  # a cell's own error comes back as a result, so this is the executor's
                 advice = "The finished cells are kept: run the same command again"
                 raise futures.BrokenExecutor(f"a worker was lost ({error!r}). {advice}") from error
-            done[number] = pickle.loads(found) if isinstance(found, bytes) else found
+            done[cell] = pickle.loads(found) if isinstance(found, bytes) else found
             if store:
-                store.replace(cell, done[number], logs)
+                store.replace(cell, done[cell], logs)
 
     def ready(keep: int) -> Iterator[tuple[Cell, Outcome]]:
         """Yield what is finished at the head of the queue, and wait until at most `keep` cells are left in it."""
-        while queue and (len(queue) > keep or queue[0][0] in done):
-            while queue[0][0] not in done:
-                collect(timeout=0.5)
-            number, cell = queue.popleft()
-            yield cell, done.pop(number)
+        while queue and (len(queue) > keep or queue[0] in done):
+            cell = queue.popleft()
+            while cell not in done:
+                collect()
+            yield cell, done.pop(cell)
 
     try:
-        for number, cell in enumerate(cells):
-            queue.append((number, cell))
-            stored = store.read(cell) if store else None
-            if stored:
-                done[number] = stored
+        for cell in cells:
+            queue.append(cell)
+            if store and (stored := store.read(cell)):
+                done[cell] = stored
             else:
-                start(number, cell)
+                start(cell)
             yield from ready(keep=WINDOW)
         yield from ready(keep=0)
     finally:
