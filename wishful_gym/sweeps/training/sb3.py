@@ -74,7 +74,6 @@ def _train(kind: type, envs: VecEnv, seed: int, settings: dict[str, Any], checkp
     model: BaseAlgorithm = kind(settings["policy"], _ScaledRewards(envs, settings["reward_scale"]), **keywords)
     envs.seed(derived_seed(seed))
     model.set_logger(Logger(None, [_Forward(checkpoints.log)]))
-    checkpoints.total = settings["total_timesteps"]
     options: dict[str, Any] = {"callback": checkpoints, "log_interval": None}
     if _can_mask(kind) and not envs.has_attr("action_masks"):
         options["use_masking"] = False  # every action is on offer
@@ -127,7 +126,7 @@ class _Checkpoints(BaseCallback):
         self.env = env
         self.log = log
         self.progress = progress
-        self.total = 1  # steps of the whole training
+        self.total: int = cell.training_settings["total_timesteps"]
         self.passed = -1  # the latest checkpoint
 
     def _on_step(self) -> bool:
@@ -206,10 +205,9 @@ LSTM_EXTRACTORS = {"MlpLstmPolicy": _FlattenExtractor, "MultiInputLstmPolicy": _
 
 
 def policy_name(algorithm: type, space: gym.Space[object]) -> str:
-    is_image = is_image_space(space) and sorted(space.shape or ())[1] >= SMALLEST_IMAGE
     if isinstance(space, spaces.Dict):
         family = "MultiInput"
-    elif is_image:
+    elif is_image_space(space) and sorted(space.shape or ())[1] >= SMALLEST_IMAGE:
         family = "Cnn"
     else:
         family = "Mlp"
