@@ -91,7 +91,9 @@ def tabulate(
         baseline_scores: dict[Setting, Score] = {}
         row_of: dict[Setting, Row] = {}
         for agent, of_agent in itertools.groupby(in_world, lambda pair: pair[0].agent):
-            scores, errors = _sorted_out(of_agent)
+            found = list(of_agent)
+            scores = [(cell, outcome) for cell, outcome in found if isinstance(outcome, Score)]
+            errors = {str(cell): outcome for cell, outcome in found if isinstance(outcome, Exception)}
             failures |= errors
             if agent.is_trained:
                 trainings += [_training_row(cell, score) for cell, score in scores]
@@ -118,16 +120,6 @@ def tabulate(
     first = [name for name in naming_columns if name in table]
     rest = [name for name in table if name not in naming_columns]
     return table[[*first, *rest]], pd.DataFrame(trainings), failures
-
-
-def _sorted_out(outcomes: Iterator[tuple[Cell, Outcome]]) -> tuple[list[tuple[Cell, Score]], dict[str, Exception]]:
-    scores, errors = [], {}
-    for cell, outcome in outcomes:
-        if isinstance(outcome, Score):
-            scores.append((cell, outcome))
-        else:
-            errors[str(cell)] = outcome
-    return scores, errors
 
 
 def _training_row(cell: Cell, score: Score) -> Row:
