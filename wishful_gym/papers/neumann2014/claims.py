@@ -16,7 +16,6 @@ from wishful_gym.papers.neumann2014.measures import (
     SMALL,
     gains,
     has_gain,
-    longer_horizon_helps,
     loses,
     named,
     panels,
@@ -211,7 +210,8 @@ def _(results: Results) -> Comparisons:
 @SIMULATION_4.add("At alpha 0.01 a longer horizon helps.")
 def _(results: Results) -> Comparisons:
     """The realist's share at horizon 40 is ahead of its share at horizon 1."""
-    return (longer_horizon_helps(results, panel) for panel in panels(4, 0.01))
+    for panel in panels(4, 0.01):
+        yield ahead(str(panel), results.share(panel, panel.realist, 40), results.share(panel, panel.realist, 1))
 
 
 @SIMULATION_4.add("Agents differ least at alpha 0.01.")

@@ -40,10 +40,6 @@ def has_gain(results: Results, panel: Panel, agent: str | int, horizon: int) -> 
     return is_ahead(lead(results.share(panel, agent, horizon), results.share(panel, panel.realist, horizon)))
 
 
-def longer_horizon_helps(results: Results, panel: Panel) -> Comparison:
-    return ahead(str(panel), results.share(panel, panel.realist, 40), results.share(panel, panel.realist, 1))
-
-
 def peak_gain(results: Results, panel: Panel) -> Floats:
     """Return, market by market, the gain of the optimist and horizon that gain most on average."""
     return max((results.gain(panel, agent, horizon) for agent in panel.optimists for horizon in PLANNING), key=np.mean)

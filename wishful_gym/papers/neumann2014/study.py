@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from wishful_gym.output import plots
 from wishful_gym.papers.claims import Curves, Finding, Study, is_ahead, lead, score, scorecard, signed
 from wishful_gym.papers.neumann2014.claims import CLAIMS
-from wishful_gym.papers.neumann2014.experiments import PANELS, SLIP, Panel, Results, planners
+from wishful_gym.papers.neumann2014.experiments import PANELS, Panel, Results, planners
 from wishful_gym.papers.neumann2014.measures import named, panels
 from wishful_gym.papers.summary import best_reading, what_holds
 from wishful_gym.sweeps.sweep import sweep
@@ -102,8 +102,7 @@ def _figures(table: pd.DataFrame) -> dict[str, tuple[Figure, str]]:
 
 
 def _valuing_the_last_state() -> Finding:
-    vary = {"beliefs": ["realistic", "optimistic"], "horizon": [1, 2, 4, 5, 8, 10, 20, 40]}
-    with_leaf = {"name": "Planner", "slip": SLIP, "leaf": "stay", "label": "leaf", "vary": vary}
+    with_leaf = planners(Panel(1), leaf="stay", label="leaf")
     rows = sweep(worlds="JobMarket-v0", agents=[planners(Panel(1)), with_leaf])
     leaf = rows[rows["agent"] == "leaf"].pivot(index="horizon", columns="beliefs", values="share")
     best = rows[rows["agent"] != "leaf"].groupby("horizon")["share"].max()
