@@ -1,5 +1,6 @@
 """The study's conclusions. Each sentence is put together from the tables, so it says whatever they show."""
 
+from collections.abc import Callable
 from typing import Any
 
 import pandas as pd
@@ -39,20 +40,24 @@ def extremes(rows: pd.DataFrame) -> tuple[Any, Any]:
     return ordered[-1], ordered[0]
 
 
+def overview(rows: pd.DataFrame, case: Callable[[Any], str]) -> str:
+    """Return the tally, then the best gain and the worst. `case` gives the words that name a row."""
+    best, worst = extremes(rows)
+    return f"{tally(rows)}. At best it {effect(best)}, {case(best)}. At worst it {effect(worst)}, {case(worst)}."
+
+
+def _for_budget(row: Any) -> str:
+    return f"for {_budget(row)}"
+
+
 def _budget(row: Any) -> Budget:
     return Budget(row.planner, row.horizon, row.effort)
 
 
 def _forward(frontier: pd.DataFrame) -> list[str]:
-    found = []
-    for world in (PAPER, SAMPLED):
-        rows = frontier[(frontier["world"] == world) & (frontier["bias"] == 1) & (frontier["planner"] != "Planner")]
-        best, worst = extremes(rows)
-        found.append(
-            f"In {world}, bias 1 {tally(rows)}. At best it {effect(best)}, for {_budget(best)}."
-            f" At worst it {effect(worst)}, for {_budget(worst)}."
-        )
-    return found
+    searches = frontier[(frontier["bias"] == 1) & (frontier["planner"] != "Planner")]
+    by_world = searches.groupby("world", sort=False)
+    return [f"In {world}, bias 1 {overview(rows, _for_budget)}" for world, rows in by_world]
 
 
 def _frontier(frontier: pd.DataFrame) -> list[str]:
@@ -79,15 +84,10 @@ def _best(table: pd.DataFrame) -> list[str]:
 
 
 def _maps(table: pd.DataFrame, by: str, axes: list[str]) -> list[str]:
-    found = []
-    for name, rows in table.groupby(by, sort=False):
-        best, worst = extremes(rows)
-        places = [" and ".join(f"{axis} {getattr(row, axis):g}" for axis in axes) for row in (best, worst)]
-        found.append(
-            f"For {name}, bias 1 {tally(rows)}. At best it {effect(best)}, with {places[0]}."
-            f" At worst it {effect(worst)}, with {places[1]}."
-        )
-    return found
+    def place(row: Any) -> str:
+        return "with " + " and ".join(f"{axis} {getattr(row, axis):g}" for axis in axes)
+
+    return [f"For {name}, bias 1 {overview(rows, place)}" for name, rows in table.groupby(by, sort=False)]
 
 
 def _knowledge(table: pd.DataFrame) -> list[str]:
@@ -98,14 +98,10 @@ def _knowledge(table: pd.DataFrame) -> list[str]:
 
 
 def _leaf(table: pd.DataFrame) -> list[str]:
-    found = []
-    for (world, rival, planner), rows in table.groupby(["world", "rival", "planner"]):
-        best, worst = extremes(rows)
-        found.append(
-            f"In {world}, against {rival}, a realistic {planner} with the leaf 'stay' {tally(rows)}."
-            f" At best it {effect(best)}, for {_budget(best)}. At worst it {effect(worst)}, for {_budget(worst)}."
-        )
-    return found
+    return [
+        f"In {world}, against {rival}, a realistic {planner} with the leaf 'stay' {overview(rows, _for_budget)}"
+        for (world, rival, planner), rows in table.groupby(["world", "rival", "planner"])
+    ]
 
 
 def _noise(table: pd.DataFrame) -> list[str]:
