@@ -33,7 +33,7 @@ from wishful_gym.sweeps.worlds import BuiltWorld
 WINDOW = 256  # cells under way or awaiting their turn: more than there are workers, and few enough to hold
 
 
-def attempt(cell: Cell, log_folder: Path | None, progress: Progress = lambda _: None) -> Outcome:
+def attempt(cell: Cell, log_folder: Path | None, progress: Progress) -> Outcome:
     """Return a cell's score, or the error that it ended in."""
     try:
         return score(cell, log_folder, progress)
@@ -103,7 +103,7 @@ def _seeded_keywords(cell: Cell) -> dict[str, object]:
 
 
 def outcomes(
-    cells: Iterable[Cell], store: Store | None, executor: futures.Executor | None, progress: Progress = lambda _: None
+    cells: Iterable[Cell], store: Store | None, executor: futures.Executor | None, progress: Progress
 ) -> Iterator[tuple[Cell, Outcome]]:
     """Yield outcomes in the cells' order, storing each as soon as it arrives."""
     if executor:

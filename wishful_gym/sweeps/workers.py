@@ -74,11 +74,8 @@ class CellPickler:
         identity = uuid.uuid4().hex
         _sent[identity] = cell
         importers = [it.importer for it in (cell.world, cell.agent) if it.importer and it.has_users_code]
-        return PickledCell(identity, sent, importers or [self._beside_script], self._registrations)
-
-    @functools.cached_property
-    def _beside_script(self) -> Importer:
-        return Importer(Path(sys.path[0]))
+        script_folder = Path(sys.path[0])
+        return PickledCell(identity, sent, importers or [Importer(script_folder)], self._registrations)
 
     @functools.cached_property
     def _registrations(self) -> list[bytes]:
