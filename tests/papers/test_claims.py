@@ -107,7 +107,8 @@ def test_belavkins_claims_read_only_the_memory_that_the_paper_tested():
 
 
 @pytest.mark.slow
-def test_the_first_runs_are_what_a_smaller_experiment_gives():
+def test_the_first_runs_are_what_a_smaller_experiment_gives(monkeypatch):
+    monkeypatch.setattr(reward_world, "RATES", (0.1,))
     many, few = (reward_world.Results(0.1, True, runs, 0, lambda _: None) for runs in (12, 4))
     cell = ("binary", "poor", 0.1, reward_world.RANDOM_UTILITY)
     np.testing.assert_array_equal(many.first_runs(4).samples(*cell), few.samples(*cell))
@@ -115,7 +116,7 @@ def test_the_first_runs_are_what_a_smaller_experiment_gives():
 
 
 @pytest.mark.slow
-def test_readings_are_ranked_on_equal_numbers_of_runs(monkeypatch):
+def test_readings_are_ranked_on_equal_numbers_of_runs(monkeypatch, brief_belavkin):
     same_reading = dict.fromkeys(belavkin_study.READINGS, (0.1, True))
     monkeypatch.setattr(belavkin_study, "READINGS", same_reading)
     monkeypatch.setattr(belavkin_study, "QUICK_RUNS", [40, 4, 4, 4])

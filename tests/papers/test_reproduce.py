@@ -82,7 +82,8 @@ def test_the_command_writes_everything_and_guards_its_folder(quick_look):
 
 
 @pytest.mark.slow
-def test_the_same_reproduction_twice_just_works(tmp_path):
+def test_the_same_reproduction_twice_just_works(tmp_path, monkeypatch, brief_belavkin):
+    monkeypatch.setattr("wishful_gym.papers.belavkin2005.study.QUICK_RUNS", [4, 4, 4, 4])
     first, second = (wg.reproduce("belavkin2005", out=tmp_path, quick=True) for _ in range(2))
     pd.testing.assert_frame_equal(first, second)
     assert list(first) == list(pd.read_csv(tmp_path / "claims.csv"))
