@@ -93,11 +93,13 @@ def test_a_failure_is_named_and_the_rest_is_kept(write):
         wg.benchmark("mine.py:train(failing=0)", tasks="river", steps=20, seeds=1)
 
 
-def test_an_interrupted_run_resumes_with_its_profile_and_loads_no_model(write):
+def test_an_interrupted_run_resumes_with_its_profile_and_loads_no_model(write, monkeypatch):
     def stop(done):
         if done > 0.75:
             raise KeyboardInterrupt
 
+    monkeypatch.setattr("wishful_gym.benchmarking.profiling.EPISODES", 8)
+    monkeypatch.setattr("wishful_gym.benchmarking.profiling.LEAST_STEPS", 0)
     write({"mine.py": MINE})
     job = SMALL | {"agents": ["JobSeeker(bias=1)", "mine.py:train"], "tasks": "described_market"}
     with pytest.raises(KeyboardInterrupt):
@@ -107,6 +109,7 @@ def test_an_interrupted_run_resumes_with_its_profile_and_loads_no_model(write):
     resumed, unbroken = wg.benchmark(**job, out="out", reuse=True), wg.benchmark(**job)
     pd.testing.assert_frame_equal(resumed.scores, unbroken.scores)
     pd.testing.assert_frame_equal(resumed.profile, unbroken.profile)
+    assert resumed.profile["estimate"].notna().any()
     assert list(resumed.policies) == [("mine.py:train", "described_market", 1)]
     with pytest.raises(KeyError, match=r"load it yourself from out/models/mine.py_train_seed=0"):
         resumed.policies["mine.py:train", "described_market", 0]
