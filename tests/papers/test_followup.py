@@ -38,6 +38,7 @@ def test_the_quick_study_writes_what_it_found(tmp_path):
 @pytest.mark.slow
 def test_a_wishful_world_makes_a_network_an_optimist(tmp_path, monkeypatch):
     monkeypatch.setattr("wishful_gym.benchmarking.running.QUICK_STEPS", 62_000)
+    monkeypatch.setattr("wishful_gym.papers.followup.deep_rl.QUICK_DISCOUNTS", (0.6,))
     found = wg.reproduce("followup_deep_rl", out=tmp_path, quick=True)
     table = pd.read_csv(tmp_path / "deep_rl.csv").set_index(["discount", "tilt"])
     assert table.loc[(0.6, 1), "gain"] > 0 == table.loc[(0.6, 0), "gain"]

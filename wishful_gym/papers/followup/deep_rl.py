@@ -18,6 +18,7 @@ from wishful_gym.output.tables import interval_columns, write_csv, write_page
 from wishful_gym.simulation.result import Estimate
 
 DISCOUNTS, TILTS, SEEDS = (0.4, 0.6, 0.8, 1.0), (0.0, 0.5, 1.0, 2.0), 3
+QUICK_DISCOUNTS, QUICK_TILTS = (0.6, 1.0), (0.0, 1.0)
 PAYS, RECOVERED = "When does training in a wishful world pay?", "Does the profile recover what was planted?"
 
 
@@ -38,7 +39,7 @@ def run(
     folder: Path, seed: int, quick: bool, executor: Executor | None, progress: Callable[[float], None]
 ) -> pd.DataFrame:
     algorithm_class("PPO")  # or else say which extra is missing
-    cases = list(itertools.product((0.6, 1.0), (0.0, 1.0)) if quick else itertools.product(DISCOUNTS, TILTS))
+    cases = itertools.product(QUICK_DISCOUNTS, QUICK_TILTS) if quick else itertools.product(DISCOUNTS, TILTS)
     labels = {f"discount {discount:g}, tilt {tilt:g}": (discount, tilt) for discount, tilt in cases}
     agents = [{"name": wishful_ppo, "label": label, "discount": it[0], "tilt": it[1]} for label, it in labels.items()]
     job: dict[str, Any] = {"quick": quick, "seeds": None if quick else SEEDS, "seed": seed, "executor": executor}
