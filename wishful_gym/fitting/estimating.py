@@ -28,6 +28,7 @@ from wishful_gym.output.messages import Progress, printable
 from wishful_gym.trials.trials import Trials
 
 Priors = Mapping[str, tuple[float, ...]]
+KIND = "finished fit"
 
 
 def settings_for(
@@ -69,7 +70,7 @@ def prepare(data: Trials, models: list[Model], settings: Settings) -> list[Evide
     return prepared
 
 
-def estimate(evidence: Evidence, progress: Callable[[float], None]) -> Estimates:
+def estimate(evidence: Evidence, progress: Progress) -> Estimates:
     if _is_sampled(evidence):
         posterior = hierarchical.sample_posterior(evidence, progress)
         return Estimates(evidence, posterior.people(), posterior)
@@ -82,9 +83,7 @@ def _is_sampled(evidence: Evidence) -> bool:
 
 
 def estimate_all(
-    prepared: list[Evidence],
-    progress: Callable[[float], None],
-    estimate: Callable[[Evidence, Callable[[float], None]], Estimates] = estimate,
+    prepared: list[Evidence], progress: Progress, estimate: Callable[[Evidence, Progress], Estimates] = estimate
 ) -> list[Estimates]:
     fits: list[Estimates] = []
     for evidence in prepared:
@@ -110,9 +109,6 @@ def spec_of(models: list[Model]) -> dict[str, object]:
         | {key: it for key, it in (("effects", model.effects), ("correlated", model.correlated)) if it}
         for model in models
     }
-
-
-KIND = "finished fit"
 
 
 class KeptFits:

@@ -7,6 +7,7 @@ import numpy as np
 
 from wishful_gym.core.checks import Floats
 from wishful_gym.fitting.bayes.sampler import Draws, Sampler
+from wishful_gym.output.messages import Progress
 
 WARM_UP = (10, 10, 20, 40, 70)  # draws, after each lot of which the proposals are fitted anew
 FIRST_DRAWS, GROWTH = 200, 1.4
@@ -40,17 +41,14 @@ def diagnose(draws: Floats) -> tuple[float, float]:
         return float(np.fmax(array_stats.rhat(draws), 1.0)), float(array_stats.ess(draws))
 
 
-def warm_up(samplers: list[Sampler], progress: Callable[[float], None]) -> None:
+def warm_up(samplers: list[Sampler], progress: Progress) -> None:
     for count in WARM_UP:
         for sampler, draws in zip(samplers, _run(samplers, count, 1, progress), strict=True):
             sampler.adapt(draws)
 
 
 def sample(
-    samplers: list[Sampler],
-    quantities: Callable[[list[Draws]], Floats],
-    most_draws: int,
-    progress: Callable[[float], None],
+    samplers: list[Sampler], quantities: Callable[[list[Draws]], Floats], most_draws: int, progress: Progress
 ) -> tuple[list[Draws], Diagnosis]:
     """Return each sampler's draws. `quantities` gives all that must converge, shape (chains, draws, quantities)."""
     made, keep_every, lot = 0, 1, min(FIRST_DRAWS, most_draws)
@@ -80,7 +78,7 @@ def sample(
             kept = [Draws(*(part[half:] for part in draws)) for draws in kept]
 
 
-def _run(samplers: list[Sampler], count: int, keep_every: int, progress: Callable[[float], None]) -> list[Draws]:
+def _run(samplers: list[Sampler], count: int, keep_every: int, progress: Progress) -> list[Draws]:
     kept: list[list[Draws]] = [[] for _ in samplers]
     for number in range(1, count + 1):
         for sampler, own in zip(samplers, kept, strict=True):

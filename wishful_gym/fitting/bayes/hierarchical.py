@@ -1,7 +1,5 @@
 """Fitting everyone together, as draws from a population."""
 
-from collections.abc import Callable
-
 import numpy as np
 from threadpoolctl import threadpool_limits
 
@@ -13,6 +11,7 @@ from wishful_gym.fitting.bayes.evidence import Evidence
 from wishful_gym.fitting.bayes.posterior import Posterior
 from wishful_gym.fitting.bayes.sampler import CHAINS, Draws, Sampler
 from wishful_gym.fitting.likelihood.resolving import refuse_change_within_blocks
+from wishful_gym.output.messages import Progress
 
 MOST_CORRELATED = 20
 
@@ -50,7 +49,7 @@ def check_effects(evidence: Evidence) -> None:
             refuse_change_within_blocks(model, data, name)
 
 
-def sample_posterior(evidence: Evidence, progress: Callable[[float], None]) -> Posterior:
+def sample_posterior(evidence: Evidence, progress: Progress) -> Posterior:
     """Each chain starts at a draw from the approximation on which the evidence rests."""
     samplers, generators = [], np.random.default_rng(evidence.settings.seed).spawn(len(evidence.populations))
     for population, marginal, rng in zip(evidence.populations, evidence.marginals, generators, strict=True):

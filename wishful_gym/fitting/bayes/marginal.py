@@ -6,7 +6,6 @@ The model and its priors are those of the sampler. Points have the axes (people,
 """
 
 import math
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +15,7 @@ from wishful_gym.core import checks
 from wishful_gym.core.checks import Floats
 from wishful_gym.fitting.bayes.hierarchy import Hierarchy, Normal
 from wishful_gym.fitting.bayes.populations import Population
+from wishful_gym.output.messages import Progress
 
 POINTS = 32  # for each parameter, in a round that only adapts the proposals
 LAST_ROUND, LARGEST_ROUND = 4, 16  # times as many
@@ -63,9 +63,7 @@ class Marginal(NamedTuple):
         return np.take_along_axis(self.x, rng.permuted(picks, axis=1)[..., None], axis=1)
 
 
-def integrate(
-    population: Population, hierarchy: Hierarchy, rng: np.random.Generator, progress: Callable[[float], None]
-) -> Marginal:
+def integrate(population: Population, hierarchy: Hierarchy, rng: np.random.Generator, progress: Progress) -> Marginal:
     """Alternate between drawing points for each person, and moving the population and the proposals to suit them."""
     size, people, variances = (
         hierarchy.size,

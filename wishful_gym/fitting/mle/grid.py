@@ -15,6 +15,10 @@ from wishful_gym.fitting.likelihood.stepwise import FLOOR
 from wishful_gym.fitting.mle.intervals import INDISTINGUISHABLE, columns_of
 from wishful_gym.fitting.mle.objective import SAME, Objective
 from wishful_gym.mdp.policy import slipped
+from wishful_gym.output.messages import Progress
+
+LONGEST_GAP = 0.05  # of a range. A plan that is the same at both ends of such a gap is taken to hold within it.
+HALVINGS = 4  # of the gap between two grid points whose plans differ
 
 
 class Grid:
@@ -23,9 +27,7 @@ class Grid:
     After the grid's own points come any further plans that were found between two of them.
     """
 
-    def __init__(
-        self, likelihood: PolicyLikelihood, model: Model, people: Ints, progress: Callable[[float], None]
-    ) -> None:
+    def __init__(self, likelihood: PolicyLikelihood, model: Model, people: Ints, progress: Progress) -> None:
         self.likelihood, self.model, self.people = likelihood, model, people
         self.axes = likelihood.grid_axes()
         points = list(itertools.product(*self.axes.values()))
@@ -123,16 +125,12 @@ def _slips_in(span: Range) -> Floats:
     return span.low + (span.high - span.low) * np.linspace(0, 1, 101) ** 2
 
 
-LONGEST_GAP = 0.05  # of a range. A plan that is the same at both ends of such a gap is taken to hold within it.
-HALVINGS = 4  # of the gap between two grid points whose plans differ
-
-
 def survey(
     regular: Floats,
     axes: dict[int, Floats],
     model: Model,
     plan_at: Callable[[Floats], PolicySummary],
-    progress: Callable[[float], None],
+    progress: Progress,
 ) -> tuple[Floats, Ints, list[PolicySummary]]:
     """Return positions, the grid point nearest to each, and their plans: first the grid's, then any between those.
 

@@ -3,7 +3,7 @@
 import functools
 import itertools
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -13,14 +13,14 @@ from threadpoolctl import threadpool_limits
 
 from wishful_gym import compiled
 from wishful_gym.core.checks import Floats, Ints
-from wishful_gym.fitting.likelihood.models import PointEstimate
+from wishful_gym.fitting.likelihood.models import Model, PointEstimate
 from wishful_gym.fitting.likelihood.policies import PolicyLikelihood
 from wishful_gym.fitting.likelihood.ranges import MOST_ENUMERATED, spread_points, whole_positions
 from wishful_gym.fitting.likelihood.stepwise import Likelihood
-from wishful_gym.fitting.mle import intervals, search
+from wishful_gym.fitting.mle import intervals
 from wishful_gym.fitting.mle.grid import Grid
 from wishful_gym.fitting.mle.objective import STEP, Objective
-from wishful_gym.trials.trials import Trials
+from wishful_gym.output.messages import Progress
 
 CANDIDATES_PER_START = 8  # and parameter
 HOPELESS = 20.0  # a candidate that is this far behind the best maximum is no start, but for one for each parameter
@@ -29,6 +29,7 @@ _NEAR_AN_END = np.geomspace(1e-6, 1e-2, 30)  # where steps crowd
 COARSE_SCAN = np.linspace(0, 1, 26)
 FINE_SCAN, FINEST_SCAN = (np.unique([*np.linspace(0, 1, it), *_NEAR_AN_END, *1 - _NEAR_AN_END]) for it in (101, 1501))
 PROMISING = 4.0  # a step that is this far behind the best may lie beside a higher one
+LEAST_CHOICES_FOR_THREADS = 300  # with fewer, the optimisers' Python takes the time
 
 
 def maximise(objective: Objective, starts: int, seed: int) -> None:
@@ -144,25 +145,22 @@ def _scan_steps(objective: Objective, axis: int) -> None:
         along = np.linspace(along[:, :-1][jumps], along[:, 1:][jumps], 17, axis=1)
 
 
-LEAST_CHOICES_FOR_THREADS = 300  # with fewer, the optimisers' Python takes the time
-
-
-def fit_each(likelihood: Likelihood, starts: int, seed: int, progress: Callable[[float], None]) -> list[PointEstimate]:
+def fit_each(likelihood: Likelihood, starts: int, seed: int, progress: Progress) -> list[PointEstimate]:
     """Ranges are in the units of each person's own rewards, so that nobody else's move them."""
-    everyone, data = range(len(likelihood.people)), likelihood.data
-    names = list(data.by_subject)
+    everyone, names = range(len(likelihood.people)), list(likelihood.data.by_subject)
     if not likelihood.model.free:
         return [PointEstimate({}, {}) for _ in everyone]
     found: dict[int, PointEstimate] = {}
 
-    def only(people: Iterable[int]) -> Trials:
-        return replace(data, by_subject={names[subject]: likelihood.people[subject] for subject in people})
+    def model_for(people: Iterable[int]) -> Model:
+        by_subject = {names[subject]: likelihood.people[subject] for subject in people}
+        return likelihood.model.suited_to(replace(likelihood.data, by_subject=by_subject))
 
     if isinstance(likelihood, PolicyLikelihood):
         worlds = np.unique(likelihood.world_index)
         for index in worlds:
             people = np.flatnonzero(likelihood.world_index == index)
-            model = likelihood.model.suited_to(only(people))
+            model = model_for(people)
             grid = Grid(
                 likelihood, model, people, lambda done: progress(len(found) / len(everyone) + done / len(worlds))
             )
@@ -173,8 +171,8 @@ def fit_each(likelihood: Likelihood, starts: int, seed: int, progress: Callable[
 
     def work(first: int, last: int) -> None:
         for subject in range(first, last):
-            objective = Objective(likelihood, likelihood.model.suited_to(only([subject])), subject, stop)
-            search.maximise(objective, starts, seed)
+            objective = Objective(likelihood, model_for([subject]), subject, stop)
+            maximise(objective, starts, seed)
             found[subject] = intervals.describe(objective)
             progress(len(found) / len(everyone))
 
