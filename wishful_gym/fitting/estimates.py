@@ -60,22 +60,19 @@ class Estimates:
             advice = for_caller("Raise --most-draws or fix a parameter that the data say little about.")
             found.append(f"NOT CONVERGED: do not rely on {self.label}. {self.posterior.diagnosis}. {advice}")
         for name, span in self.likelihood.model.free.items():
-            for side in (side for side, end in enumerate((span.low, span.high)) if end in span.imposed):
-                if count := self._count_pressing(name, side):
+            for side, end in enumerate((span.low, span.high)):
+                if end in span.imposed and (count := self._count_pressing(name, side)):
                     found.append(
                         f"RANGE BINDS: under {self.label}, {count:,} of {len(self.found):,} participants press against"
-                        f" the {('lower', 'upper')[side]} end of the range of {name}, {(span.low, span.high)[side]:g}."
+                        f" the {('lower', 'upper')[side]} end of the range of {name}, {end:g}."
                         " That can bias every estimate and the verdict, so widen the range."
                     )
         return found
 
     def _count_pressing(self, name: str, side: int) -> int:
         """Count those who lie near this end of the range, and whose likelihood still rises as it gets there."""
-        likelihood, span, axis = (
-            self.likelihood,
-            self.likelihood.model.free[name],
-            list(self.found[0].values).index(name),
-        )
+        likelihood, free = self.likelihood, self.likelihood.model.free
+        span, axis = free[name], list(free).index(name)
         near, inner = (span.for_population().at(abs(side - it)) for it in (0.1, 0.2))
         values = np.array([list(it.values.values()) for it in self.found], float)
         if self.posterior:

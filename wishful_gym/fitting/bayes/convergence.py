@@ -52,15 +52,9 @@ def sample(
 ) -> tuple[list[Draws], Diagnosis]:
     """Return each sampler's draws. `quantities` gives all that must converge, shape (chains, draws, quantities)."""
     made, keep_every, lot = 0, 1, min(FIRST_DRAWS, most_draws)
-    kept: list[Draws] = []
+    kept = _run(samplers, lot, keep_every, progress)
     suspects: list[int] = []
     while True:
-        new = _run(samplers, lot, keep_every, progress)
-        kept = (
-            [Draws(*map(np.concatenate, zip(*pair, strict=True))) for pair in zip(kept, new, strict=True)]
-            if kept
-            else new
-        )
         made += lot
         if len(kept[0].theta) > MOST_KEPT:
             kept, keep_every = [Draws(*(part[1::2] for part in draws)) for draws in kept], 2 * keep_every
@@ -76,6 +70,8 @@ def sample(
         worst, half = tracked[..., suspects[0]], len(kept[0].theta) // 2
         if diagnose(worst[:, half:])[1] > 2 * diagnose(worst)[1]:
             kept = [Draws(*(part[half:] for part in draws)) for draws in kept]
+        new = _run(samplers, lot, keep_every, progress)
+        kept = [Draws(*map(np.concatenate, zip(*pair, strict=True))) for pair in zip(kept, new, strict=True)]
 
 
 def _run(samplers: list[Sampler], count: int, keep_every: int, progress: Progress) -> list[Draws]:

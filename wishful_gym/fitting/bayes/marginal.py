@@ -52,9 +52,8 @@ class Marginal(NamedTuple):
 
     def draw(self, rng: np.random.Generator, count: int) -> Floats:
         """Return draws of theta, with sigma itself."""
-        return _unlogged(
-            self.hierarchy, rng.multivariate_normal(self.centre, self.covariance, count, method="cholesky")
-        )
+        logged = rng.multivariate_normal(self.centre, self.covariance, count, method="cholesky")
+        return _unlogged(self.hierarchy, logged)
 
     def resample(self, rng: np.random.Generator, count: int) -> Floats:
         """Return draws of each person's x."""
@@ -65,11 +64,8 @@ class Marginal(NamedTuple):
 
 def integrate(population: Population, hierarchy: Hierarchy, rng: np.random.Generator, progress: Progress) -> Marginal:
     """Alternate between drawing points for each person, and moving the population and the proposals to suit them."""
-    size, people, variances = (
-        hierarchy.size,
-        len(population.people),
-        hierarchy.sd[: hierarchy.size] ** 2 + hierarchy.spread**2,
-    )
+    size, people = hierarchy.size, len(population.people)
+    variances = hierarchy.sd[:size] ** 2 + hierarchy.spread**2
     theta = np.concatenate([hierarchy.mean, np.log(variances) / 2, np.zeros(len(hierarchy.below[0]))])
     centres, covariances = np.tile(hierarchy.mean[:size], (people, 1)), np.tile(np.diag(variances), (people, 1, 1))
     least = count = 2 ** math.ceil(math.log2(POINTS * max(size, 2)))
@@ -77,9 +73,8 @@ def integrate(population: Population, hierarchy: Hierarchy, rng: np.random.Gener
     for number in range(MOST_ROUNDS):
         progress(number / (number + 3))
         # The first round is a large one too, in order to find narrow peaks.
-        points = _propose(
-            population, count if number else LAST_ROUND * least, _normal(hierarchy, theta), centres, covariances, rng
-        )
+        drawn = count if number else LAST_ROUND * least
+        points = _propose(population, drawn, _normal(hierarchy, theta), centres, covariances, rng)
         theta, gain = _climb(points, theta, hierarchy)
         log_evidence, weights = points.given(_normal(hierarchy, theta))
         is_settled = number > 1 and gain < SETTLED and np.quantile(1 / np.square(weights).sum(axis=1), 0.1) > count / 8
@@ -170,9 +165,8 @@ def _climb(
         # The variance of the estimate counts against it, or else the climb would chase sampling error.
         variances = np.square(weights).sum(axis=1, keepdims=True)
         sums = _sums(points.x, weights * (1 - 4 * (weights - variances)))
-        return 2 * variances.sum() - log_evidence.sum() - _log_prior(hierarchy, theta), -_gradient(
-            theta, hierarchy, *sums
-        )
+        loss = 2 * variances.sum() - log_evidence.sum() - _log_prior(hierarchy, theta)
+        return loss, -_gradient(theta, hierarchy, *sums)
 
     _, log_sigma, tilts = hierarchy.split(start)
     of_beta = 1.5 * hierarchy.owned @ np.exp(log_sigma) / np.abs(hierarchy.between).max(axis=0)
@@ -183,9 +177,8 @@ def _climb(
 
 
 def _log_prior(hierarchy: Hierarchy, theta: Floats) -> float:
-    return float(
-        hierarchy.log_prior(_unlogged(hierarchy, theta)) + hierarchy.log_constant + theta[hierarchy.sigmas].sum()
-    )
+    log_jacobian = theta[hierarchy.sigmas].sum()
+    return float(hierarchy.log_prior(_unlogged(hierarchy, theta)) + hierarchy.log_constant + log_jacobian)
 
 
 def _sums(x: Floats, weights: Floats) -> tuple[Floats, Floats]:
@@ -207,10 +200,8 @@ def _gradient(theta: Floats, hierarchy: Hierarchy, centres: Floats, scatter: Flo
     (beta, log_sigma, tilts), (inverse, slopes) = hierarchy.split(theta), _derivatives(hierarchy, theta)
     z, rows = (centres - hierarchy.means(beta)[:, 0]) @ inverse.T, hierarchy.below[0]
     excess = z.T @ z + inverse @ scatter @ inverse.T - len(z) * np.eye(hierarchy.size)
-    of_people = [
-        (hierarchy.between * (z @ inverse @ hierarchy.owned.T)).sum(axis=0),
-        (slopes * excess).sum(axis=(1, 2)),
-    ]
+    of_beta = (hierarchy.between * (z @ inverse @ hierarchy.owned.T)).sum(axis=0)
+    of_people = [of_beta, (slopes * excess).sum(axis=(1, 2))]
     of_tilts = -(hierarchy.size + 3) * tilts / (1 + np.bincount(rows, tilts**2)[rows])
     of_prior = [(hierarchy.mean - beta) / hierarchy.sd**2, 1 - np.exp(2 * log_sigma) / hierarchy.spread**2, of_tilts]
     return np.asarray(np.concatenate(of_people) + np.concatenate(of_prior))

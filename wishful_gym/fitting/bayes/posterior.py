@@ -39,12 +39,8 @@ class Posterior:
 
     def __init__(self, evidence: Evidence, draws: list[Draws], diagnosis: Diagnosis | None = None) -> None:
         self.model, data = evidence.likelihood.model.for_population(), evidence.likelihood.data
-        self.draws, self.diagnosis, self.design, self.populations = (
-            draws,
-            diagnosis,
-            evidence.design,
-            evidence.populations,
-        )
+        self.draws, self.diagnosis = draws, diagnosis
+        self.design, self.populations = evidence.design, evidence.populations
         self.priors = [evidence.settings.priors.get(name, Prior()) for name in self.model.free]
         self.groups, self.subjects, agent = data.groups, list(data.by_subject), {"agent": self.model.label}
         self.labels = [agent | {"group": group} for group in self.groups] if len(draws) > 1 else [agent]

@@ -44,15 +44,13 @@ class PolicyLikelihood(Likelihood):
         everyone = np.concatenate(scored)
         _, firsts, kind_of = np.unique(everyone[KIND], return_index=True, return_inverse=True)
         self.kinds = everyone[firsts]
-        own = [
-            np.unique(kinds, return_counts=True) for kinds in np.split(kind_of, np.cumsum(list(map(len, scored)))[:-1])
-        ]
+        ends = np.cumsum(list(map(len, scored)))
+        own = [np.unique(kinds, return_counts=True) for kinds in np.split(kind_of, ends[:-1])]
         width = max(len(kinds) for kinds, _ in own)
         checks.fits_in_memory(f"the choices of {len(own):,} participants", 16 * width * len(own))
-        self.own_kinds = np.array(
-            [np.pad(kinds, (0, width - len(kinds)), "edge" if len(kinds) else "constant") for kinds, _ in own]
-        )
-        self.own_counts = np.array([np.pad(counts, (0, width - len(counts))) for _, counts in own], float)
+        self.own_kinds, self.own_counts = np.zeros((len(own), width), np.int64), np.zeros((len(own), width))
+        for subject, (kinds, counts) in enumerate(own):
+            self.own_kinds[subject, : len(kinds)], self.own_counts[subject, : len(kinds)] = kinds, counts
         self.plan = functools.lru_cache(MOST_NUMBERS_KEPT // len(self.kinds))(self._plan)
         self._examples = {it: model.build(data.envs[it], model.middle) for it in set().union(*self.worlds_of)}
         self.slip_axis = list(model.free).index("slip") if self._slips_blindly() else None
@@ -68,9 +66,8 @@ class PolicyLikelihood(Likelihood):
         return other
 
     def losses(self, values: Floats, subject: Ints, floor: float = FLOOR) -> Floats:
-        pieces = np.array_split(
-            np.arange(len(subject)), 1 + len(subject) * self.own_kinds.shape[1] // MOST_NUMBERS_AT_ONCE
-        )
+        numbers = len(subject) * self.own_kinds.shape[1]
+        pieces = np.array_split(np.arange(len(subject)), 1 + numbers // MOST_NUMBERS_AT_ONCE)
         return np.concatenate([self._losses(values[rows], subject[rows], floor) for rows in pieces])
 
     def grid_axes(self, most_points: int = MOST_GRID_POINTS) -> dict[int, Floats]:

@@ -172,13 +172,10 @@ def range_of(name: str, given: tuple[float, float] | None, declared: Parameter, 
     if not first <= last or (math.isinf(last) and (is_open or scale != INVERSE)) or (is_open and first == last):
         raise ValueError(f"the range of {name} must be finite and rise, not {first} to {last}")
     low, high = (declared.low, declared.high) if is_open else (first, last)
-    required = (
-        default if default and (declared.saturates or declared.fit_range is slip_range) else (-math.inf, math.inf)
-    )
-    imposed = tuple(
-        end for end in (low, high) if max(declared.low, required[0]) < end < min(declared.high, required[1])
-    )
-    saturates = declared.saturates and high >= required[1]
+    is_required = declared.saturates or declared.fit_range is slip_range
+    least, most = default if default and is_required else (-math.inf, math.inf)
+    imposed = tuple(end for end in (low, high) if max(declared.low, least) < end < min(declared.high, most))
+    saturates = declared.saturates and high >= most
     return Range(low, high, first, last, scale, declared.kind is int, unit, imposed, saturates)
 
 
