@@ -82,8 +82,7 @@ def integrate(population: Population, hierarchy: Hierarchy, rng: np.random.Gener
             break
         if is_settled or number % 4 == 3:
             count = min((LAST_ROUND if is_settled and count == least else 2) * count, LARGEST_ROUND * least)
-        centres, spreads = _moments(points.x, weights)
-        covariances = 0.9 * spreads + 0.1 * covariances  # so that a few lucky points cannot collapse a proposal
+        centres, covariances = _adapted(points.x, weights, covariances)
 
     found = Marginal(hierarchy, theta, np.zeros(0), log_evidence, points.x, weights)
     centre, covariance = _laplace(population, found, rng)
@@ -107,8 +106,8 @@ def of_each_person(
     for _ in range(MOST_ROUNDS):
         points = _propose(population, count, _normal(hierarchy, theta), centres, covariances, rng)
         theta, gain = _climb(points, theta, hierarchy, limits)
-        centres, spreads = _moments(points.x, weights := points.given(_normal(hierarchy, theta))[1])
-        covariances = 0.9 * spreads + 0.1 * covariances
+        _, weights = points.given(_normal(hierarchy, theta))
+        centres, covariances = _adapted(points.x, weights, covariances)
         if gain < SETTLED + people / count / 2 and np.quantile(1 / np.square(weights).sum(axis=1), 0.1) > count / 8:
             break
     points = _propose(population, 2 * count, normal := _normal(hierarchy, theta), centres, covariances, rng)
@@ -146,13 +145,14 @@ def _log_logistic(noise: Floats) -> Floats:
     return np.asarray((-sizes - 2 * np.log1p(np.exp(-sizes)) - math.log(LOGISTIC_SCALE)).sum(axis=-1))
 
 
-def _moments(x: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """Return each person's mean and covariance. The largest weights are levelled, so that several points count."""
+def _adapted(x: Floats, weights: Floats, covariances: Floats) -> tuple[Floats, Floats]:
+    """Return each person's next mean and covariance. The largest weights are levelled, so that several points count."""
     kept = 2 * x.shape[-1] + 4
     weights = np.minimum(weights + 1e-300, np.partition(weights + 1e-300, -kept, axis=1)[:, [-kept]])[..., None]
     weights /= weights.sum(axis=1, keepdims=True)
     centres = (weights * x).sum(axis=1)
-    return centres, (weights * (x - centres[:, None])).swapaxes(1, 2) @ (x - centres[:, None])
+    spreads = (weights * (x - centres[:, None])).swapaxes(1, 2) @ (x - centres[:, None])
+    return centres, 0.9 * spreads + 0.1 * covariances  # so that a few lucky points cannot collapse a proposal
 
 
 def _climb(

@@ -188,16 +188,26 @@ def shown_to(kinds: Iterable[type]) -> dict[str, Array]:
 
 def effects_for(parsed: list[AgentCall], effects: object) -> list[dict[str, Formula]]:
     """Return each agent's effects: its own if it names any, and otherwise those on the parameters that it has."""
-    shared, known = parse_effects(effects), [agent_keywords(kind) for _, kind, _ in parsed]
-    for name in shared if None not in known else ():
-        checks.one_of("parameter", name, {name: None for names in known for name in names or ()})
-    found = []
-    for (_, _, own), names in zip(parsed, known, strict=True):
-        open_to = [name for name in shared if (names is None or name in names) and own.get(name, "free") == "free"]
-        found.append(parse_effects(own["effects"]) if "effects" in own else {name: shared[name] for name in open_to})
+    shared, found = parse_effects(effects), []
+    _check_names("parameter", shared, [call.kind for call in parsed])
+    for _, kind, own in parsed:
+        open_to = {name: terms for name, terms in _taken_by(kind, shared).items() if own.get(name, "free") == "free"}
+        found.append(parse_effects(own["effects"]) if "effects" in own else open_to)
     for name in shared.keys() - {name for own in found for name in own}:
         raise ValueError(f"the effects on {name} apply to no agent: each fixes it, or has effects of its own")
     return found
+
+
+def _check_names(what: str, names: Iterable[str], kinds: list[Any]) -> None:
+    """Refuse a name that none of these agents takes."""
+    known = [agent_keywords(kind) for kind in kinds]
+    for name in names if None not in known else ():
+        checks.one_of(what, name, {keyword: None for own in known for keyword in own or ()})
+
+
+def _taken_by(kind: Any, by_name: Mapping[str, Any]) -> dict[str, Any]:
+    known = agent_keywords(kind)
+    return {name: it for name, it in by_name.items() if known is None or name in known}
 
 
 def ranges_in(free: Free) -> dict[str, tuple[float, float] | None]:
@@ -213,26 +223,22 @@ def models_for(
     correlated: bool = False,
 ) -> list[Model]:
     """Return the models. `fixed` and `free` apply to every agent that has the parameter, unless it says otherwise."""
-    ranges, known = ranges_in(free), {kind: agent_keywords(kind) for _, kind, _ in parsed}
+    ranges = ranges_in(free)
     if both := fixed.keys() & ranges.keys():
         raise ValueError(f"{both.pop()} is both fixed and free")
-    if None not in known.values():
-        for name in [*fixed, *ranges]:
-            checks.one_of("parameter", name, {name: None for names in known.values() for name in names or ()})
+    _check_names("parameter", [*fixed, *ranges], [call.kind for call in parsed])
 
     models = []
     for (label, kind, given), formulas in zip(parsed, effects or [{}] * len(parsed), strict=True):
         own = {name: value for name, value in given.items() if not (effects and name == "effects")}
-        declared, names = parameters_of(kind) if issubclass(kind, Agent) else {}, known[kind]
-        for name in [*own, *formulas] if names is not None else ():
-            checks.one_of(f"parameter of {kind.__name__}", name, names or ())
+        declared = parameters_of(kind) if issubclass(kind, Agent) else {}
+        _check_names(f"parameter of {kind.__name__}", [*own, *formulas], [kind])
         freed = {name: None for name, value in own.items() if isinstance(value, str) and value == "free"}
-        held = {name: it for name, it in fixed.items() if names is None or name in names} | own
-        held = {name: value for name, value in held.items() if name not in freed}
+        held = {name: value for name, value in (_taken_by(kind, fixed) | own).items() if name not in freed}
         wanted: dict[str, tuple[float, float] | None] = {
             name: None for name, it in declared.items() if it.free and (it.usual or it.fit_range)
         }
-        wanted |= freed | {name: span for name, span in ranges.items() if names is None or name in names}
+        wanted |= freed | _taken_by(kind, ranges)
         if both := held.keys() & formulas.keys():
             raise ValueError(f"{both.pop()} is fixed, so it can have no effects")
         wanted |= {name: None for name in formulas if name not in wanted}

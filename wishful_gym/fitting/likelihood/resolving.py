@@ -144,8 +144,7 @@ def likelihood_of(model: Model, data: Trials) -> Likelihood:
     if any(world.models > 1 for world in data.worlds):
         raise ValueError("choices are made in one world, not in a batch of MDPs")
 
-    name, choices = next(iter(data.by_subject.items()))
-    sample = replace(data, by_subject={name: choices[:TRIAL_CHOICES]})
+    sample = _sample_of(data)
     if not compiled.is_ours(model.kind):
         _refuse_random_probabilities(model, sample)
         _refuse_open_endings(model, sample)
@@ -156,13 +155,17 @@ def likelihood_of(model: Model, data: Trials) -> Likelihood:
     return Likelihood(model, data)
 
 
+def _sample_of(data: Trials) -> Trials:
+    """Return a copy of the first participant's first choices, on which to try a model out."""
+    name, choices = next(iter(data.by_subject.items()))
+    return replace(data, by_subject={name: choices[:TRIAL_CHOICES].copy()})
+
+
 def refuse_change_within_blocks(model: Model, data: Trials, name: str) -> None:
     """Refuse a parameter unless an agent that is set to a value then acts as one that was built with it."""
     low, high = (model.middle | {name: model.free[name].at(it)} for it in (0.3, 0.7))
-    subject, choices = next(iter(data.by_subject.items()))
-    choices = choices[:TRIAL_CHOICES].copy()
-    choices["starts_block"] = False
-    plain = Likelihood(model, replace(data, by_subject={subject: choices}))
+    plain = Likelihood(model, _sample_of(data))
+    plain.people[0]["starts_block"] = False
     other = StepwiseAgent(model, data.first_env(), low)
     with contextlib.suppress(AttributeError):  # which is how our agents refuse the change
         if np.allclose([row for _, row in plain.replay(high, 0, None, other)], plain.stepped(high, 0), 1e-9, 1e-12):
@@ -191,12 +194,9 @@ def _refuse_open_endings(model: Model, sample: Trials) -> None:
     """A file with episodes may not say that their last steps terminate. Ask, if it matters to this agent."""
     if not sample.endings_are_open:
         return
-    ((name, choices),) = sample.by_subject.items()
-    other = choices.copy()
-    other["terminated"] = other["ends_episode"]
-    readings = (Likelihood(model, replace(sample, by_subject={name: it})) for it in (choices, other))
-    as_read, otherwise = (reading.probabilities(model.middle, 0) for reading in readings)
-    if not np.allclose(as_read, otherwise, 1e-9, 1e-12):
+    as_read, other = Likelihood(model, sample), Likelihood(model, _sample_of(sample))
+    other.people[0]["terminated"] = other.people[0]["ends_episode"]
+    if not np.allclose(as_read.probabilities(model.middle, 0), other.probabilities(model.middle, 0), 1e-9, 1e-12):
         usual = "no step" if sample.has("next_state") else "every row"
         raise ValueError(
             f"{model.label} depends on which steps are `terminated`, and no column says. Name one, or say"
