@@ -63,10 +63,9 @@ def _in_task(name: str, trials: Trials, world: World) -> pd.DataFrame:
 def steps_of(trials: Trials) -> pd.DataFrame:
     """Return the table that a signature is computed from. A person's trials in two groups count as two subjects."""
     steps = trials.table()
-    subjects = np.repeat(list(trials.by_subject), list(map(len, trials.by_subject.values())))
-    return steps.assign(
-        subject=subjects, person=steps["subject"], starts_episode=np.roll(trials.steps["ends_episode"], 1)
-    )
+    subjects = np.array(list(trials.by_subject))[trials.entries]
+    starts_episode = np.roll(trials.steps["ends_episode"], 1)
+    return steps.assign(subject=subjects, person=steps["subject"], starts_episode=starts_episode)
 
 
 def averaged(name: str, steps: pd.DataFrame, curves: Curves) -> pd.DataFrame:
@@ -82,7 +81,7 @@ def averaged(name: str, steps: pd.DataFrame, curves: Curves) -> pd.DataFrame:
 def _pooled(values: "pd.Series[float]", x: "pd.Series[Any]", person: "pd.Series[str]") -> tuple[Any, Any]:
     """Return the mean of all the steps at each x, and its standard error with each person as one cluster.
 
-    A mean of people's own means would be biased: one person quits a job at once has few steps in it, all of them quits.
+    A mean of people's own means would be biased: one who quits a job at once has few steps in it, all of them quits.
     """
     rows = pd.DataFrame({"value": values, "x": x}).join(person).dropna()
     by_person = rows.groupby(["x", person.name])["value"].agg(["sum", "count"])

@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections import defaultdict
+import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
@@ -15,14 +15,14 @@ from wishful_gym.core.checks import Floats, Info, Ints, Observation
 from wishful_gym.core.rollout import Actor, Episode, RandomActor, Transition, endless, rollout
 from wishful_gym.envs.single import TaskEnv
 from wishful_gym.fitting.estimates import Drawn, Estimates
-from wishful_gym.fitting.likelihood.stepwise import ByRow, Likelihood, StepwiseAgent
+from wishful_gym.fitting.likelihood.stepwise import ByRow, Likelihood, StepwiseAgent, rows_alike
 from wishful_gym.trials.trials import Trials
 from wishful_gym.worlds.steps import STEP, shown_in
 from wishful_gym.worlds.world import World, world_of
 
 NEAREST = 5  # how many of a person's nearest trials an outcome is borrowed from
 RANDOM_STEPS = 5000  # in which a task that has no MDP must end an episode, if it is to count as one that can
-ByChoice = dict[tuple[int, int], Ints]  # where each state and action led to an outcome that was shown
+ByChoice = dict[tuple[float, ...], Ints]  # where each state and action led to an outcome that was shown
 PEOPLE = "people"
 ENOUGH_STEPS, MOST_STEPS, MOST_RUNS = 10_000, 50_000, 20
 
@@ -212,10 +212,7 @@ class Outcomes:
 
     def __init__(self, data: Trials, rng: np.random.Generator) -> None:
         self.shown, self._steps, self._rng = data.shown, data.steps, rng
-
-    @functools.cached_property
-    def _everyones(self) -> ByChoice:
-        return _by_choice(self._steps)
+        self._everyones = _by_choice(self._steps)
 
     def nearby(self, indices: Ints, index: int) -> int:
         """Return one of the sorted indices that lie nearest to this one."""
@@ -234,20 +231,17 @@ class Outcomes:
 
 
 def _by_choice(steps: np.ndarray) -> ByChoice:
-    found = defaultdict(list)
-    for index, (state, action, teaches) in enumerate(steps[["state", "action", "teaches"]].tolist()):
-        if teaches:
-            found[state, action].append(index)
-    return {choice: np.array(indices) for choice, indices in found.items()}
+    taught = np.flatnonzero(steps["teaches"])
+    choices = np.column_stack([steps["state"], steps["action"]])[taught]
+    return {choice: taught[rows] for choice, rows in rows_alike(choices).items()}
 
 
 def signatures(data: Trials, fits: list[Estimates], seed: int) -> dict[str, pd.DataFrame]:
     """Return the people's behaviour beside that of the fitted agents' simulations, by title."""
-    ends = np.cumsum(list(map(len, data.by_subject.values())))
+    names, count = list(data.by_subject), len(data.steps)
     # A large study is represented by evenly spaced participants.
-    chosen = range(0, len(ends), -(-ends[-1] // MOST_STEPS))
-    runs = min(MOST_RUNS, -(-ENOUGH_STEPS // ends[-1]))
-    names = list(data.by_subject)
+    chosen = range(0, len(names), math.ceil(count / MOST_STEPS))
+    runs = min(MOST_RUNS, math.ceil(ENOUGH_STEPS / count))
     sources = {PEOPLE: steps_of(replace(data, by_subject={names[it]: data.by_subject[names[it]] for it in chosen}))}
     for fit in fits:
         rng = np.random.default_rng(seed)
