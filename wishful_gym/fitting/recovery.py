@@ -167,17 +167,14 @@ def _recovered(
                 effects.append(effects_table(fit.posterior).loc[:, :"high"].assign(true=study.effects))
             for subject, true, (_, columns) in zip(study.data.by_subject, study.true, fit.found, strict=True):
                 for name, value in true.items():
-                    rows.append(
-                        [model.label, subject, name, value, *(columns[name + it] for it in ("", "_low", "_high"))]
-                    )
+                    fitted = [columns[name + end] for end in ("", "_low", "_high")]
+                    rows.append([model.label, subject, name, value, *fitted])
         estimates = pd.DataFrame(rows, columns=["agent", "subject", "parameter", "true", "fitted", "low", "high"])
         confusion = pd.DataFrame(wins).T.rename_axis(index="true_agent", columns="agent")
         result = Recovery(estimates, confusion, pd.concat(effects, ignore_index=True))
         if folder:
             from wishful_gym.fitting.report.recovery_page import write_recovery
 
-            folder.write(
-                functools.partial(write_recovery, estimates, result.summary, confusion, result.effects, models)
-            )
+            folder.write(functools.partial(write_recovery, result, models))
     progress(1.0)
     return result

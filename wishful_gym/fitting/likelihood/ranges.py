@@ -13,6 +13,7 @@ from wishful_gym.core.fields import SCALES, Parameter, slip_range
 from wishful_gym.worlds.layout import Layout
 
 LINEAR, LOG, INVERSE, RATE, RECIPROCAL = range(len(SCALES) + 1)
+LOGARITHMIC = (LOG, INVERSE, RECIPROCAL)  # the scales that a figure may draw on a log axis
 MOST_ENUMERATED = 256  # whole numbers, or combinations of them
 SPACING = ("evenly", "evenly in its logarithm", "evenly in log(1 + 1/value)", "finer near 0", "evenly in 1/value")
 TAIL = 0.125  # the room that a search gives to each side of the usual values, if those have 1
@@ -118,7 +119,7 @@ class Range:
         if not self.is_open and math.isfinite(self.high):
             return self.low, self.high
         low, high = np.quantile(finite, [0.15, 0.85]) if len(finite) else (self.first, 100 * self.first)
-        if self.scale in (LOG, INVERSE, RECIPROCAL):
+        if self.scale in LOGARITHMIC:
             return max(self.low, min(low, self.first * 10) / 10), min(self.high, max(high, self.first) * 10)
         room = max(high - low, (self.last - self.first) / 2)
         return max(self.low, low - room), min(self.high, high + room)

@@ -14,7 +14,7 @@ from wishful_gym.fitting.bayes.design import ENTRY, SUBJECT
 from wishful_gym.fitting.bayes.posterior import ENDS, Posterior, values_at
 from wishful_gym.fitting.checking.simulating import PEOPLE, why_not_simulated
 from wishful_gym.fitting.estimates import Estimates
-from wishful_gym.fitting.likelihood.ranges import INVERSE, LOG, RECIPROCAL, Range
+from wishful_gym.fitting.likelihood.ranges import LOGARITHMIC, Range
 from wishful_gym.output import plots
 from wishful_gym.output.tables import write_csv, write_page
 from wishful_gym.worlds.world import world_of
@@ -80,9 +80,7 @@ def _section(fit: Estimates, tables: dict[str, pd.DataFrame], picture: Path) -> 
         "differences": own("differences"),
         "effects": own("effects"),
         "correlations": own("correlations"),
-        "effects_picture": plots.save(effects(fit.population), picture.with_name(f"{picture.name}_effects"))
-        if model.effects
-        else None,
+        "effects_picture": plots.save(effects(fit.population), Path(f"{picture}_effects")) if model.effects else None,
         "picture": plots.save(parameters(fit), picture) if model.free else None,
         "people": people.head(MOST_ROWS),
     }
@@ -139,23 +137,18 @@ def effects(posterior: Posterior) -> Figure:
         grid = along.levels or list(np.linspace(cells[along.name].min(), cells[along.name].max(), 25))
         choices = [it.levels or [float(f"{it.mean + side * it.sd:.3g}") for side in (-1, 1)] for it in others]
         for column, own in zip(others, choices, strict=True):  # a person goes with the nearer line of a number
-            cells[column.name] = (
-                cells[column.name] if column.levels else np.where(cells[column.name] < column.mean, *own)
-            )
+            if not column.levels:
+                cells[column.name] = np.where(cells[column.name] < column.mean, *own)
         dots = cells.groupby([SUBJECT, *term]).agg({"value": "mean", ENTRY: "first"}).reset_index()
         lines = list(itertools.product(enumerate(posterior.labels), itertools.product(*choices)))
         for number, ((population, labels), levels) in enumerate(lines):
-            held, colour = (
-                dict(zip((it.name for it in others), levels, strict=True)),
-                plots.series_style(number)["color"],
-            )
-            is_own = dots[ENTRY].isin(posterior.populations[population].entries) & (
-                dots[list(held)] == list(levels)
-            ).all(axis=1)
+            held = {column.name: level for column, level in zip(others, levels, strict=True)}
+            colour = plots.series_style(number)["color"]
+            is_member = dots[ENTRY].isin(posterior.populations[population].entries)
+            is_own = is_member & (dots[list(held)] == list(levels)).all(axis=1)
             x = posterior.median_x(population, pd.DataFrame({along.name: grid} | held))
-            low, middle, high = np.quantile(
-                values_at(model, x)[..., design.parameters.index(name)], [ENDS[0], 0.5, ENDS[1]], axis=(0, 1)
-            )
+            medians = values_at(model, x)[..., design.parameters.index(name)]
+            middle, low, high = np.quantile(medians, [0.5, *ENDS], axis=(0, 1))
             across, places = np.array(grid), dots.loc[is_own, along.name].to_numpy()
             if along.levels:
                 across = np.arange(len(grid)) + 0.4 * (number + 0.5) / len(lines) - 0.2
@@ -173,7 +166,7 @@ def effects(posterior: Posterior) -> Figure:
 
 
 def _scale(axes: Axes, span: Range) -> None:
-    if span.scale in (LOG, INVERSE, RECIPROCAL) and axes.dataLim.y1 > 8 * axes.dataLim.y0:
+    if span.scale in LOGARITHMIC and axes.dataLim.y1 > 8 * axes.dataLim.y0:
         axes.set_yscale("log")
         low, high = axes.get_ylim()
         axes.yaxis.set_major_locator(LogLocator(subs=(1,) if high > 200 * low else (1, 2, 5)))
@@ -186,13 +179,10 @@ def calibration(fit: "Fit") -> Figure:
     actions = steps["action"][steps["is_scored"]]
     for agent, probabilities in fit.probabilities.items():
         rows = probabilities[steps["is_scored"]]
-        pairs = pd.DataFrame(
-            {"given": rows.ravel(), "taken": 1.0 * (actions[:, None] == np.arange(rows.shape[1])).ravel()}
-        )
+        is_taken = actions[:, None] == np.arange(rows.shape[1])
+        pairs = pd.DataFrame({"given": rows.ravel(), "taken": 1.0 * is_taken.ravel()})
         bins = pairs.groupby((10 * pairs["given"]).clip(upper=9).astype(int).to_numpy())
-        parts.append(
-            bins.agg(given=("given", "mean"), taken=("taken", "mean"), taken_se=("taken", "sem")).assign(agent=agent)
-        )
+        parts.append(bins.mean().assign(taken_se=bins["taken"].sem(), agent=agent))
     labels = {"given": "probability given by the agent", "taken": "share taken", "agent": ""}
     figure = plots.lines(pd.concat(parts), "given", "taken", line="agent", labels=labels)
     figure.axes[0].axline((0, 0), (1, 1), color="#aaaaaa", linewidth=1, zorder=0)

@@ -1,25 +1,23 @@
 """The tables, figures and page of a recovery."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
 
 from wishful_gym.fitting.likelihood.models import Model
-from wishful_gym.fitting.likelihood.ranges import INVERSE, LOG, RECIPROCAL
+from wishful_gym.fitting.likelihood.ranges import LOGARITHMIC
 from wishful_gym.output import plots
 from wishful_gym.output.tables import write_csv, write_page
 
+if TYPE_CHECKING:
+    from wishful_gym.fitting.recovery import Recovery
 
-def write_recovery(
-    estimates: pd.DataFrame,
-    summary: pd.DataFrame,
-    confusion: pd.DataFrame,
-    effects: pd.DataFrame,
-    models: list[Model],
-    folder: Path,
-) -> None:
+
+def write_recovery(recovery: "Recovery", models: list[Model], folder: Path) -> None:
+    estimates, confusion, effects = recovery.estimates, recovery.confusion, recovery.effects
     write_csv(estimates, folder / "recovery.csv")
     write_csv(confusion.reset_index(), folder / "confusion.csv")
     if len(effects):
@@ -36,7 +34,7 @@ def write_recovery(
         "recovery.html",
         folder / "report.html",
         title="What fitting recovers",
-        summary=summary,
+        summary=recovery.summary,
         effects=effects,
         figures=figures,
     )
@@ -53,7 +51,7 @@ def _scatter(estimates: pd.DataFrame, models: list[Model]) -> Figure:
         axes.plot([bottom, top], [bottom, top], color="#aaaaaa", linewidth=1)
         axes.vlines(rows["true"], lows, highs, color="#bbbbbb", linewidth=1)
         axes.scatter(rows["true"], fitted, s=14, color=plots.COLOURS[0], zorder=3)
-        scale = "log" if span.scale in (LOG, INVERSE, RECIPROCAL) else "linear"
+        scale = "log" if span.scale in LOGARITHMIC else "linear"
         axes.set(xscale=scale, yscale=scale, xlabel=plots.plain(f"true {name}"), ylabel="fitted")
         if scale == "log":
             for axis in (axes.xaxis, axes.yaxis):
@@ -61,13 +59,7 @@ def _scatter(estimates: pd.DataFrame, models: list[Model]) -> Figure:
                 axis.set_major_formatter("{x:g}")
                 axis.set_minor_formatter(NullFormatter())
         if flat := rows["fitted"].isna().sum():
-            axes.text(
-                0.03,
-                0.95,
-                f"{flat} on a plateau, with only a bar",
-                transform=axes.transAxes,
-                fontsize=8,
-                color="#555555",
-            )
+            note = f"{flat} on a plateau, with only a bar"
+            axes.text(0.03, 0.95, note, transform=axes.transAxes, fontsize=8, color="#555555")
         axes.set_title(plots.plain(agent.replace("(", "\n(")), fontsize=9)
     return figure
