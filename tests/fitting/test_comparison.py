@@ -86,6 +86,7 @@ def test_the_evidence_integrates_over_the_people_and_their_population(heads):
     assert fit.population["mu_sd"].item() == pytest.approx(sd, rel=0.2)
 
 
+@pytest.mark.usefixtures("short_warm_up")
 def test_both_methods_give_one_verdict():
     trials = tosses([2, 9, 11, 14, 17, 12], 20)
     alone, together = (quiet_fit(trials, [Fair, Coin], held_out=0.3, method=it, most_draws=20) for it in METHODS)

@@ -52,6 +52,7 @@ def test_planted_effects_come_back_and_the_agent_with_them_wins(fitted):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("short_warm_up")
 def test_simulations_and_their_recovery_follow_the_effects(fitted):
     again = quiet_fit(
         fitted.simulate(LEARNER).drop(columns="agent"),
@@ -132,6 +133,7 @@ def stop(prepared, *_):
     raise Stop(prepared[0])
 
 
+@pytest.mark.usefixtures("short_warm_up")
 def test_the_trials_hold_the_rate_that_their_likelihood_rests_on():
     fit = quick(agent="QLearning(initial_value=0.5, discount=0, temperature=0.2)")
     rates = fit.trials["learning_rate"][:40]
@@ -189,6 +191,7 @@ def test_the_evidence_and_the_posterior_are_those_of_brute_force(correlated):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("short_warm_up")
 def test_a_planners_horizon_may_depend_on_a_column_within_people():
     env = gym.make("JobMarket-v0", years=6)
     parts = [
@@ -202,6 +205,7 @@ def test_a_planners_horizon_may_depend_on_a_column_within_people():
     assert slip.low > 0 and horizon.low < 0 < horizon.high
 
 
+@pytest.mark.usefixtures("short_warm_up")
 def test_each_level_of_a_larger_factor_is_set_against_their_mean():
     trials = tosses([20] * 4 + [50] * 4 + [80] * 4, 100, site=np.repeat(["A", "B", "C"], 400))
     effects = quiet_fit(trials, Coin, effects={"heads": "site"}, most_draws=100).effects
@@ -210,6 +214,7 @@ def test_each_level_of_a_larger_factor_is_set_against_their_mean():
 
 
 @pytest.mark.parametrize("group", ["diagnosis", "phase"])
+@pytest.mark.usefixtures("short_warm_up")
 def test_groups_and_effects_go_together(group):
     fit = quick("age", TRIALS.merge(PEOPLE), None, group=group, correlated=group == "diagnosis")
     assert len(fit.differences) == 2
@@ -220,6 +225,7 @@ def test_a_formula_is_expanded_as_in_r():
     assert parse_effects({"x": "a*b + `c d` + b:a"}) == {"x": [("a",), ("b",), ("c d",), ("a", "b")]}
 
 
+@pytest.mark.usefixtures("short_warm_up")
 def test_people_are_read_as_trials_are(tmp_path):
     messy = PEOPLE[::-1].assign(subject=lambda it: it["subject"].map("sub-{:02}".format))
     messy = messy.rename(columns={"subject": "participant_id", "age": "Age"})
@@ -278,6 +284,7 @@ def test_bad_input_is_refused_with_its_cause(keywords, message):
         quick(**keywords)
 
 
+@pytest.mark.usefixtures("short_warm_up")
 def test_one_birthday_leaves_everyone_at_their_own_age():
     trials = tosses([10, 30, 50, 70, 90], 100).assign(age=lambda it: 20 + 10 * it["subject"] + (it.index == 99))
     fit = quiet_fit(trials, Coin, effects={"heads": "age"}, most_draws=100)
@@ -285,6 +292,7 @@ def test_one_birthday_leaves_everyone_at_their_own_age():
     assert fit.data.summary()["Covariates"] == "age (20 to 60; varies within 1 people)"
 
 
+@pytest.mark.usefixtures("short_warm_up")
 def test_a_number_stays_one_across_worlds():
     trials = TRIALS.assign(dose=np.repeat([0, 10, 0, 10, 0, 5, 10, 5], 40), site=np.repeat(["a", "b"], 160))
     worlds = {
@@ -293,5 +301,6 @@ def test_a_number_stays_one_across_worlds():
     assert quick("dose", trials, None, group="site", env=worlds).effects["term"].tolist() == ["dose", "dose"]
 
 
+@pytest.mark.usefixtures("short_warm_up")
 def test_a_start_may_differ_between_blocks():
     assert len(quick("phase", agent="QLearning", name="initial_value", block="phase").effects) == 1

@@ -62,6 +62,7 @@ def test_the_held_out_score_is_the_posterior_predictive_probability():
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("short_warm_up")
 def test_simulation_based_calibration():
     """With the truth drawn from the prior, 90% intervals must hold it 90% of the time."""
     rng, covered = np.random.default_rng(0), {"heads_mu": [], "heads_sigma": [], "heads": []}
@@ -89,6 +90,7 @@ def test_arviz_agrees_that_it_has_converged_and_with_the_table():
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("short_warm_up")
 def test_a_fit_that_has_not_converged_says_so_first(tmp_path, caplog):
     fit = hierarchical(tosses(HEADS, TOSSES), most_draws=20, out=tmp_path)
     assert not fit.converged
@@ -99,6 +101,7 @@ def test_a_fit_that_has_not_converged_says_so_first(tmp_path, caplog):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("short_warm_up")
 def test_results_depend_on_the_seed_alone(monkeypatch):
     bandit = gym.make("Lottery-v0", lotteries=[[(1, 0.7), (0, 0.3)], [(1, 0.4), (0, 0.6)]], steps=200)
     trials = wg.simulate(QLearning(bandit, temperature=0.2), bandit, runs=12, record=True).trials()

@@ -42,6 +42,7 @@ def contents(folder):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("short_warm_up")
 def test_every_agent_is_checked_before_any_is_fitted_and_a_corrected_call_finds_the_folder_free(tmp_path, fitted):
     options = {"method": "hierarchical", "most_draws": 20, "out": tmp_path}
     with pytest.raises(ValueError, match="impossible"):
@@ -52,6 +53,7 @@ def test_every_agent_is_checked_before_any_is_fitted_and_a_corrected_call_finds_
 
 @pytest.mark.parametrize("method", ["maximum_likelihood", "hierarchical"])
 @pytest.mark.slow
+@pytest.mark.usefixtures("short_warm_up")
 def test_an_interruption_costs_only_the_fit_under_way(method, tmp_path, fitted):
     options = {"method": method, "most_draws": 20, "held_out": 0.3}
     with pytest.raises(KeyboardInterrupt):

@@ -54,6 +54,7 @@ def assert_same_conclusions(first, second, within=0.5, only=slice(None)):
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("name", MODELS)
 @pytest.mark.slow
+@pytest.mark.usefixtures("short_warm_up")
 def test_conclusions_survive_other_units_other_labels_and_one_persons_windfall(name, method):
     (world, keywords), truth = MODELS[name]
     env = gym.make(world, **keywords)
@@ -104,6 +105,7 @@ def test_that_covers_every_built_in_learner_that_can_be_fitted():
 
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.slow
+@pytest.mark.usefixtures("short_warm_up")
 def test_a_planners_conclusions_survive_other_units_and_labels(method):
     fits = []
     for unit, keys in (("top_salary", ["keep", "quit"]), ("dollars", ["z", "a"])):
@@ -126,6 +128,7 @@ def test_a_planners_conclusions_survive_other_units_and_labels(method):
     ],
 )
 @pytest.mark.slow
+@pytest.mark.usefixtures("short_warm_up")
 def test_no_default_range_holds_back_unusual_people(name, truth, method):
     (world, keywords), _ = MODELS[name]
     env, (extreme, value) = gym.make(world, **keywords | {"steps": 1500}), max(truth.items(), key=lambda it: it[1])
@@ -196,6 +199,7 @@ def test_two_rates_and_stickiness_ask_where_values_start_unless_0_is_midway(agen
 
 
 @pytest.mark.parametrize("method", METHODS)
+@pytest.mark.usefixtures("short_warm_up")
 def test_a_horizon_that_reaches_the_end_of_a_career_is_open_above(method):
     env = gym.make("JobMarket-v0", years=4)
     careers = wg.simulate(Planner(env, horizon=10, bias=0.3, slip=0.05), env, runs=2, episodes=80, record=True)
@@ -204,6 +208,7 @@ def test_a_horizon_that_reaches_the_end_of_a_career_is_open_above(method):
 
 
 @pytest.mark.parametrize("method", METHODS)
+@pytest.mark.usefixtures("short_warm_up")
 def test_the_likelihood_is_the_fits_when_people_are_paid_in_different_units(method):
     env = gym.make(BANDIT[0], **BANDIT[1])
     trials = people(QLearning(env, temperature=0.3), env, runs=2)
