@@ -142,7 +142,7 @@ class RememberedSteps(SharedByCopies):
             if upper == 1:
                 break
         self[row] = bounds[1:], steps
-        return self[row]
+        return bounds[1:], steps
 
 
 def _cumulative(probabilities: Floats, starts: Ints) -> Floats:
