@@ -86,6 +86,8 @@ def tutorials():
     """Run each tutorial's Python, and keep the pictures that it shows. That of TensorBoard is a screenshot."""
     for page in sorted((HERE / "tutorials").glob("*.md")):
         text, names = page.read_text(encoding="utf-8"), {"__name__": "__main__"}
+        if "](pictures/" not in text:
+            continue
         with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
             sys.path.insert(0, folder)
             for code in re.findall(r"(?ms)^```python\n(.*?)^```", text):
