@@ -191,3 +191,14 @@ def test_a_narrow_peak_is_found_though_every_candidate_near_it_is_far_behind_ano
 def test_one_person_who_always_won_does_not_stop_a_fit_with_binary_memory():
     trials = tosses([3, 2], 4, reward=[1, 1, 1, 1, 0, 1, 0, 1])
     assert np.isfinite(quiet_fit(trials, "RandomAction(memory='binary')").table["log_likelihood"]).all()
+
+
+@pytest.mark.slow
+def test_an_unusual_whole_number_is_found_though_it_leads_only_with_another_slip():
+    env = gym.make("Gambles-v0")
+    agent = wg.agents.SampledUtility(env, samples=9, slip=0.06)
+    trials = wg.simulate(agent, env, runs=8, record=True, seed=3).trials()
+    likelihood = wg.likelihood(trials, "SampledUtility")
+    assert likelihood.parameters == ["slip", "samples"]
+    best = on_a_grid(likelihood, np.linspace(0, 0.3, 31), np.arange(1, 31)).max(axis=(0, 1))
+    assert (quiet_fit(trials, "SampledUtility").table["log_likelihood"] > best - 0.01).all()

@@ -29,6 +29,7 @@ _NEAR_AN_END = np.geomspace(1e-6, 1e-2, 30)  # where steps crowd
 COARSE_SCAN = np.linspace(0, 1, 26)
 FINE_SCAN, FINEST_SCAN = (np.unique([*np.linspace(0, 1, it), *_NEAR_AN_END, *1 - _NEAR_AN_END]) for it in (101, 1501))
 PROMISING = 4.0  # a step that is this far behind the best may lie beside a higher one
+RUNNERS_UP = 8  # of a whole number's values, from which to climb
 LEAST_CHOICES_FOR_THREADS = 300  # with fewer, the optimisers' Python takes the time
 
 
@@ -120,7 +121,7 @@ def _scan_until_settled(objective: Objective) -> None:
         before = objective.least
         for axis, span in enumerate(objective.model.free.values()):
             if span.whole:
-                objective.scan(axis, whole_positions(span))
+                _scan_whole(objective, axis, whole_positions(span))
             elif objective.is_smooth[axis]:
                 objective.scan(axis, COARSE_SCAN)
             else:
@@ -128,6 +129,13 @@ def _scan_until_settled(objective: Objective) -> None:
         objective.descend(objective.best, thorough=True)  # in a narrow valley, an ordinary climb may have given up
         if objective.least > before - GAIN:
             return
+
+
+def _scan_whole(objective: Objective, axis: int, along: Floats) -> None:
+    """Scan, and climb from the best few. A number that is a little behind may lead once the other parameters move."""
+    start = objective.best.copy()
+    for position in along[np.argsort(objective.scan(axis, along))[:RUNNERS_UP]]:
+        objective.descend(np.where(np.arange(objective.size) == axis, position, start))
 
 
 def _scan_steps(objective: Objective, axis: int) -> None:
