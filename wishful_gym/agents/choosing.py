@@ -48,7 +48,7 @@ def rule_out(values: Floats, offered: Floats | None) -> None:
     """Give the actions that are not on offer the value -inf, so that `greedy` and `softmax` pass them over."""
     if offered is not None:
         for action in range(len(offered)):
-            value = values[action]
+            value = values[action]  # read either way, so that no branch depends on the offer
             values[action] = value if offered[action] else -math.inf
 
 
