@@ -296,3 +296,15 @@ def test_a_level_is_planted_as_a_trial_file_spells_it_around_the_agents_own_valu
     table = study.simulate(Coin(gym.make(world.partition("(")[0]), heads=0.3), planted={"heads": {term: (0.4, 0)}})
     assert_mean(table["reward"][table["study_block"] == 2], 0.5)
     assert_mean(table["reward"][table["study_block"] != 2], 0.1)
+
+
+@pytest.mark.parametrize(
+    ("people", "keyword"),
+    [
+        ({"population": {"learning_rate": (0.2,)}}, "`population`"),
+        ({"planted": {"learning_rate": {"age": (0.1, 0)}}}, "`covariates`"),
+    ],
+)
+def test_a_simulation_in_python_names_keywords_and_not_flags(people, keyword):
+    with pytest.raises(ValueError, match=keyword):
+        wg.Study(blocks=ARMS[:1]).simulate("QLearning", **people)

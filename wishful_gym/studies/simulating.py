@@ -12,6 +12,7 @@ from wishful_gym.catalog.agents import AgentCall
 from wishful_gym.catalog.loading import one_call
 from wishful_gym.core import checks
 from wishful_gym.core.checks import Floats, Ints
+from wishful_gym.core.flags import naming_keywords
 from wishful_gym.fitting.checking.simulating import simulate_subjects
 from wishful_gym.fitting.estimates import Drawn
 from wishful_gym.fitting.likelihood.learners import needs_no_prepare
@@ -31,6 +32,7 @@ Part = tuple[np.ndarray, Floats, Ints, Ints]  # steps, what they showed, and the
 
 
 @one_call()
+@naming_keywords()
 def simulate_study(
     study: "Study",
     agent: Any,
